@@ -9,7 +9,7 @@ use crate::model::{Arithmetic, Fold, Layout, Namer, Op, Result, Routes, Type, ba
 use crate::transfer::{PIECE_ALIGNMENT_BYTES, Processor, Sources, Want};
 
 /// The most scratch memory that a reduction takes for its accumulators.
-const CARRY_BYTES: usize = 16 << 20;
+pub(super) const CARRY_BYTES: usize = 16 << 20;
 
 pub struct Reduction {
     pub result: Layout,
@@ -122,7 +122,10 @@ impl Reduction {
     /// `target` is alive, aligned for the result and ours to write, and overlaps no source. Any carry is alive.
     pub unsafe fn run(&self, sources: Sources, target: Region) -> Result<Routes> {
         let (count, elements) = (self.source_types.len(), self.result.element_count());
-        let batches = batches(&sources, count, elements * self.element.size_bytes());
+        let whole_lane_bytes = sources.prefers_whole_lanes().then(|| sources.lane_bytes());
+        let size_bytes = elements * self.element.size_bytes();
+        let batches =
+            batches(count, MAX_OPERANDS, size_bytes, whole_lane_bytes, |at| sources.prefetcher_of(at));
 
         // Between batches the accumulators lie in the target, unless they are wider than its elements.
         let accumulator_bytes = self.fold.accumulator().size_bytes();
@@ -184,18 +187,23 @@ impl Reduction {
     }
 }
 
-/// The sources that are folded in one task. None is larger than `size_bytes`.
-fn batches(sources: &Sources, count: usize, size_bytes: usize) -> Vec<Range<usize>> {
+/// Which of `count` sources are folded in one task, which takes up to `most`. None is larger than `size_bytes`.
+/// `whole_lane_bytes` is the size of a lane, if the sources prefer whole ones.
+pub(super) fn batches(
+    count: usize,
+    most: usize,
+    size_bytes: usize,
+    whole_lane_bytes: Option<usize>,
+    prefetcher_of: impl Fn(usize) -> Option<usize>,
+) -> Vec<Range<usize>> {
     // For each prefetcher, so that all their GPUs still work at once.
-    let most_prefetched = match sources.prefers_whole_lanes() {
-        true => (sources.lane_bytes() / size_bytes.next_multiple_of(PIECE_ALIGNMENT_BYTES)).max(1),
-        false => MAX_OPERANDS,
-    };
+    let most_prefetched = whole_lane_bytes
+        .map_or(most, |lane_bytes| (lane_bytes / size_bytes.next_multiple_of(PIECE_ALIGNMENT_BYTES)).max(1));
     let (mut batches, mut start, mut prefetchers) = (Vec::new(), 0, Vec::new());
     for source in 0..count {
-        let own = sources.prefetcher_of(source);
+        let own = prefetcher_of(source);
         let is_full = |own| prefetchers.iter().filter(|&&other| other == own).count() == most_prefetched;
-        if source - start == MAX_OPERANDS || own.is_some_and(is_full) {
+        if source - start == most || own.is_some_and(is_full) {
             batches.push(start..source);
             start = source;
             prefetchers.clear();

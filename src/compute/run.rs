@@ -1,8 +1,9 @@
 //! Runs a task on the CPU, or queues it on a GPU.
 
 use super::cpu;
-use super::gpu::launch;
 use super::gpu::launch::Launch;
+use super::gpu::{launch, leaf_launch};
+use super::leaf_task::{CopyTask, StridedTask, SumTask};
 use super::task::{ConcatTask, FoldTask};
 use super::transpose_task::TransposeTask;
 use crate::cuda::place_of;
@@ -66,6 +67,51 @@ impl Task for TransposeTask {
 
     fn launches(&self, multiprocessors: u32) -> Vec<Launch> {
         vec![launch::transpose(self, multiprocessors)]
+    }
+}
+
+impl Task for CopyTask<'_> {
+    fn regions(&self) -> impl Iterator<Item = (Region, usize)> {
+        self.footprint()
+    }
+
+    unsafe fn run_on_cpu(&self) {
+        // SAFETY: the contract is the caller's.
+        unsafe { cpu::copy_segments(self) }
+    }
+
+    fn launches(&self, multiprocessors: u32) -> Vec<Launch> {
+        leaf_launch::copy(self, multiprocessors)
+    }
+}
+
+impl Task for SumTask<'_> {
+    fn regions(&self) -> impl Iterator<Item = (Region, usize)> {
+        self.footprint()
+    }
+
+    unsafe fn run_on_cpu(&self) {
+        // SAFETY: the contract is the caller's.
+        unsafe { cpu::weighted_sum(self) }
+    }
+
+    fn launches(&self, multiprocessors: u32) -> Vec<Launch> {
+        leaf_launch::sum(self, multiprocessors)
+    }
+}
+
+impl Task for StridedTask<'_> {
+    fn regions(&self) -> impl Iterator<Item = (Region, usize)> {
+        self.footprint()
+    }
+
+    unsafe fn run_on_cpu(&self) {
+        // SAFETY: the contract is the caller's.
+        unsafe { cpu::strided_fold(self) }
+    }
+
+    fn launches(&self, multiprocessors: u32) -> Vec<Launch> {
+        vec![leaf_launch::strided(self, multiprocessors)]
     }
 }
 

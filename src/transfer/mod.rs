@@ -13,10 +13,12 @@ mod ring;
 mod route;
 mod stager;
 mod supplier;
+#[cfg(test)]
+pub mod tests;
 
 pub use copy::{copy_regions, copy_views};
 pub use importer::{HeldArray, Importer};
-pub use pipeline::{PIECE_ALIGNMENT_BYTES, Sources, Want};
+pub use pipeline::{PIECE_ALIGNMENT_BYTES, Repeat, Rows, Sources, Want};
 pub use processor::Processor;
 pub use stager::client::with_new_stagers;
 pub use stager::server::{Stay, serve_stager};

@@ -15,7 +15,7 @@ use super::ring::{LANES, MappedBlocks, RING_BYTES};
 use crate::cuda::{Fence, Gpu};
 use crate::ipc::Span;
 use crate::memory::{Mapping, Recheck, Region, narrow};
-use crate::model::{BlockId, Result, Routes, Status};
+use crate::model::{BlockId, Result, Routes, Status, bail};
 
 /// Each piece in a lane starts at a multiple of this.
 pub const PIECE_ALIGNMENT_BYTES: usize = 256;
@@ -33,6 +33,37 @@ pub struct Want {
     pub source: usize,
     pub offset_bytes: usize,
     pub size_bytes: usize,
+}
+
+/// Equal parts of a source, which arrive end to end as one region. Only those of a prefetched source may repeat.
+pub struct Rows {
+    pub first: Want,
+    /// Each repeats all that the earlier ones give.
+    pub repeats: Vec<Repeat>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub count: usize,
+    pub step_bytes: usize,
+}
+
+impl From<Want> for Rows {
+    fn from(first: Want) -> Self {
+        Self { first, repeats: Vec::new() }
+    }
+}
+
+impl Rows {
+    /// Where each starts in the source.
+    fn offsets(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.repeats.iter().map(|repeat| repeat.count).product()).map(|row: usize| {
+            let add = |(offset, rest): (usize, usize), repeat: &Repeat| {
+                (offset.saturating_add(rest % repeat.count * repeat.step_bytes), rest / repeat.count)
+            };
+            self.repeats.iter().fold((self.first.offset_bytes, row), add).0
+        })
+    }
 }
 
 /// A chunk whose prefetchers have been started.
@@ -107,6 +138,10 @@ impl<'a> Sources<'a> {
         Self { has_written: Some(has_written), ..self }
     }
 
+    pub fn source_count(&self) -> usize {
+        self.sources.len()
+    }
+
     pub fn is_prefetched(&self, source: usize) -> bool {
         self.prefetcher_of(source).is_some()
     }
@@ -131,9 +166,9 @@ impl<'a> Sources<'a> {
     }
 
     /// Calls `work` for each chunk, with the regions of what it wants, and waits for it all.
-    pub fn run<C>(
+    pub fn run<W: Into<Rows>, C>(
         mut self,
-        chunks: impl Iterator<Item = (Vec<Want>, C)>,
+        chunks: impl Iterator<Item = (Vec<W>, C)>,
         mut work: impl FnMut(&Processor, C, &[Region]) -> Result<()>,
     ) -> Result<Routes> {
         let has_rings = !self.prefetchers.is_empty();
@@ -147,7 +182,7 @@ impl<'a> Sources<'a> {
                     stream.wait_for(lane)?;
                 }
                 // SAFETY: the lane's last reader has finished.
-                started.push_back((index, unsafe { self.start(lane, &wants) }?, chunk));
+                started.push_back((index, unsafe { self.start(lane, wants) }?, chunk));
             }
             let Some((index, Started { mut regions, busy, staged }, chunk)) = started.pop_front() else {
                 break;
@@ -198,26 +233,32 @@ impl<'a> Sources<'a> {
     ///
     /// # Safety
     /// Nothing is reading the lane.
-    unsafe fn start(&mut self, lane: usize, wants: &[Want]) -> Result<Started> {
+    unsafe fn start(&mut self, lane: usize, wants: Vec<impl Into<Rows>>) -> Result<Started> {
         let lane_bytes = self.lane_bytes();
         let lane_of =
             |prefetcher: usize| self.prefetchers[prefetcher].ring().part(lane * lane_bytes, lane_bytes);
         let alignment = if self.is_packed { 1 } else { PIECE_ALIGNMENT_BYTES };
         let mut spans = vec![Vec::new(); self.prefetchers.len()];
         let (mut regions, mut staged, mut used_bytes) = (Vec::with_capacity(wants.len()), Vec::new(), 0);
-        for (at, &Want { source, offset_bytes, size_bytes }) in wants.iter().enumerate() {
+        for (at, rows) in wants.into_iter().map(Into::into).enumerate() {
+            let Want { source, offset_bytes, size_bytes } = rows.first;
             regions.push(match &self.sources[source] {
-                Source::InPlace(region) => region.part(offset_bytes, size_bytes)?,
+                Source::InPlace(region) if rows.repeats.is_empty() => {
+                    region.part(offset_bytes, size_bytes)?
+                }
+                Source::InPlace(_) => bail!(InternalError, "rows that are read in place can't be joined"),
                 &Source::Prefetched { prefetcher, block, ref bytes } => {
-                    let from = narrow(bytes.clone(), offset_bytes, size_bytes)?.start;
-                    let piece = lane_of(prefetcher)?.part(used_bytes, size_bytes)?;
-                    let ring_offset = lane * lane_bytes + used_bytes;
-                    spans[prefetcher].push(Span { block, from, ring_offset, size_bytes });
+                    let piece = lane_of(prefetcher)?.part(used_bytes, rows.offsets().len() * size_bytes)?;
+                    for (row, offset_bytes) in rows.offsets().enumerate() {
+                        let from = narrow(bytes.clone(), offset_bytes, size_bytes)?.start;
+                        let ring_offset = lane * lane_bytes + used_bytes + row * size_bytes;
+                        spans[prefetcher].push(Span { block, from, ring_offset, size_bytes });
+                    }
                     // A packed chunk is for a copy engine in any case.
                     if !self.is_packed && self.prefetchers[prefetcher].is_staged() {
                         staged.push((at, used_bytes));
                     }
-                    used_bytes += size_bytes.next_multiple_of(alignment);
+                    used_bytes += piece.size_bytes().next_multiple_of(alignment);
                     piece
                 }
             });

@@ -13,7 +13,7 @@ pub type Divide = unsafe fn(parts: usize, divisor: f64, count: usize);
 
 /// Runs `work` as compiled for AVX2, if the CPU has it. The closure must be `#[inline(always)]`.
 #[inline(always)]
-fn vectorised(work: impl FnOnce()) {
+pub fn vectorised(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

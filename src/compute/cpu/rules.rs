@@ -23,7 +23,7 @@ pub struct Loops {
 }
 
 /// Makes a [`Convert`] of a rule for one element.
-macro_rules! convert {
+macro_rules! conversion {
     ($rule:expr) => {{
         unsafe fn run(from: usize, to: usize, count: usize) {
             let rule = $rule;
@@ -33,6 +33,7 @@ macro_rules! convert {
         Some(run as Convert)
     }};
 }
+pub(super) use conversion;
 
 /// Makes a [`Combine`] of a rule for one pair.
 macro_rules! combine {
@@ -65,7 +66,10 @@ macro_rules! integer_loops {
 
 macro_rules! loops_in_doubles {
     ($widen:expr) => {
-        Loops { widen: convert!($widen), ..Loops::dividing(combine!(|a: f64, b| a + $widen(b)), divide_f64) }
+        Loops {
+            widen: conversion!($widen),
+            ..Loops::dividing(combine!(|a: f64, b| a + $widen(b)), divide_f64)
+        }
     };
 }
 
@@ -96,7 +100,7 @@ macro_rules! complex_loops {
             ),
         };
         Loops {
-            widen_real: convert!(|x: $t| [x, 0.0]),
+            widen_real: conversion!(|x: $t| [x, 0.0]),
             combine_real: Some(combine_real),
             ..Loops::dividing(combine, $divide)
         }
@@ -116,13 +120,13 @@ impl Loops {
             Type::I64 => integer_loops!(fold, i64, i128),
             Type::U64 => integer_loops!(fold, u64, u128),
             Type::F16 => Loops {
-                widen: convert!(widen_f16),
+                widen: conversion!(widen_f16),
                 narrow: Some(narrow_f16),
                 ..Loops::dividing(float_combine!(fold, f32, widen_f16), divide_f32)
             },
             Type::Bf16 => Loops {
-                widen: convert!(widen_bf16),
-                narrow: convert!(bf16::from_f32),
+                widen: conversion!(widen_bf16),
+                narrow: conversion!(bf16::from_f32),
                 ..Loops::dividing(float_combine!(fold, f32, widen_bf16), divide_f32)
             },
             Type::F32 => Loops::dividing(float_combine!(fold, f32, identity::<f32>), divide_f32),
@@ -142,7 +146,7 @@ impl Loops {
     }
 
     fn of_logical(fold: Fold) -> Loops {
-        let widen = convert!(|byte: u8| byte.min(1));
+        let widen = conversion!(|byte: u8| byte.min(1));
         match fold.op {
             Op::Sum | Op::Mean => loops_in_doubles!(|byte: u8| f64::from(i32::from(byte).min(1))),
             Op::Prod | Op::Min => Loops { widen, ..Loops::new(combine!(u8::min)) },
@@ -152,13 +156,13 @@ impl Loops {
 }
 
 #[inline(always)]
-fn pick<T: Copy>(a: T, b: T, takes_b: impl Fn(T, T) -> bool) -> T {
+pub fn pick<T: Copy>(a: T, b: T, takes_b: impl Fn(T, T) -> bool) -> T {
     if takes_b(a, b) { b } else { a }
 }
 
 /// Unlike the `half` crate's conversions, these two vectorise within a fold's loop.
 #[inline(always)]
-fn widen_f16(bits: u16) -> f32 {
+pub fn widen_f16(bits: u16) -> f32 {
     const EXPONENT_ONE: u32 = 1 << 23;
     const REBIAS: u32 = (127 - 15) * EXPONENT_ONE;
     let (sign, magnitude) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff) << 13);
@@ -169,6 +173,6 @@ fn widen_f16(bits: u16) -> f32 {
 }
 
 #[inline(always)]
-fn widen_bf16(bits: u16) -> f32 {
+pub fn widen_bf16(bits: u16) -> f32 {
     f32::from_bits(u32::from(bits) << 16)
 }

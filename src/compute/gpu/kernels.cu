@@ -1,4 +1,4 @@
-// The kernels. launch.rs lays out their parameters; run compile-ptx after any change.
+// The kernels. launch.rs and leaf_launch.rs lay out their parameters; run compile-ptx after any change.
 //
 // The simulated driver compiles this as plain C++ and runs threads one after another. So threads never
 // cooperate, and all memory is reached through load() and store().
@@ -6,6 +6,9 @@
 
 #include "pack.h"
 #include "rules.h"
+#include "segments.h"
+#include "strided_fold.h"
+#include "weighted_sum.h"
 
 namespace kernels {
 
@@ -305,6 +308,22 @@ template <class Unit> GPUFERRY_DEVICE void rearrange(const RearrangeParameters &
     rearrange<__VA_ARGS__>(p);                                                                               \
   }
 
+#define WEIGHTED_SUM(name, ...)                                                                              \
+  GPUFERRY_KERNEL(weighted_sum_##name, SumParameters) {                                                      \
+    using namespace kernels;                                                                                 \
+    weighted_sum<__VA_ARGS__, false>(p);                                                                     \
+  }                                                                                                          \
+  GPUFERRY_KERNEL(weighted_nansum_##name, SumParameters) {                                                   \
+    using namespace kernels;                                                                                 \
+    weighted_sum<__VA_ARGS__, true>(p);                                                                      \
+  }
+
+#define STRIDED_FOLD(name, ...)                                                                              \
+  GPUFERRY_KERNEL(strided_fold_##name, StridedFoldParameters) {                                              \
+    using namespace kernels;                                                                                 \
+    StridedFolder<__VA_ARGS__>{p}.run();                                                                     \
+  }
+
 #define INTEGER_FOLDS(bits)                                                                                  \
   FOLD(fold_wrapping_sum_b##bits, WrappingSum<u##bits>)                                                      \
   FOLD(fold_wrapping_prod_b##bits, WrappingProduct<u##bits>)                                                 \
@@ -322,8 +341,11 @@ template <class Unit> GPUFERRY_DEVICE void rearrange(const RearrangeParameters &
   FOLD(fold_extreme_##type, Extreme<Format>)
 
 using kernels::ConcatParameters;
+using kernels::CopyParameters;
 using kernels::FoldParameters;
 using kernels::RearrangeParameters;
+using kernels::StridedFoldParameters;
+using kernels::SumParameters;
 
 FOLD(fold_sum_bool, Sum<LogicalAsDouble>)
 FOLD(fold_extreme_bool, Logical)
@@ -353,3 +375,18 @@ REARRANGE(rearrange_b16, u16)
 REARRANGE(rearrange_b32, u32)
 REARRANGE(rearrange_b64, u64)
 REARRANGE(rearrange_b128, Pack<u32, 4, true>)
+
+GPUFERRY_KERNEL(copy_segments, CopyParameters) { kernels::copy_segment(p); }
+
+WEIGHTED_SUM(f16, Half)
+WEIGHTED_SUM(bf16, Bfloat16)
+WEIGHTED_SUM(f32, Plain<float>)
+WEIGHTED_SUM(f32_in_f64, AsDouble<float>)
+WEIGHTED_SUM(f64, Plain<double>)
+
+STRIDED_FOLD(i64, i64, false)
+STRIDED_FOLD(u64, u64, false)
+STRIDED_FOLD(f32, float, false)
+STRIDED_FOLD(f64, double, false)
+STRIDED_FOLD(complex_f32, float, true)
+STRIDED_FOLD(complex_f64, double, true)

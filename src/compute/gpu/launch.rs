@@ -8,8 +8,8 @@ use crate::compute::transpose_task::{TransposeTask, widest_unit};
 use crate::memory::Region;
 use crate::model::{Fold, MAX_DIMENSIONS, Op, Type, float8};
 
-const VECTOR_BYTES: usize = 16;
-const WARP_THREADS: usize = 32;
+pub(super) const VECTOR_BYTES: usize = 16;
+pub(super) const WARP_THREADS: usize = 32;
 /// The kernels' launch bound.
 const MAX_BLOCK_THREADS: usize = 256;
 /// Beyond this, threads loop. It keeps a thread's number within 32 bits.
@@ -204,11 +204,11 @@ pub fn transpose(task: &TransposeTask, multiprocessors: u32) -> Launch {
 }
 
 /// Two 32-bit fields as one word.
-fn pair(first: u32, second: u32) -> u64 {
+pub(super) fn pair(first: u32, second: u32) -> u64 {
     u64::from(first) | u64::from(second) << 32
 }
 
-fn launch(
+pub(super) fn launch(
     kernel: String,
     thread_count: usize,
     multiprocessors: u32,

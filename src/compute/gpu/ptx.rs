@@ -31,6 +31,9 @@ mod tests {
             include_str!("kernels.cu"),
             include_str!("pack.h"),
             include_str!("rules.h"),
+            include_str!("segments.h"),
+            include_str!("strided_fold.h"),
+            include_str!("weighted_sum.h"),
             include_str!("nvptx/platform.h"),
             include_str!("compile-ptx"),
         ];
@@ -59,7 +62,9 @@ mod tests {
 
     #[test]
     fn every_fold_stores_whole_vectors() {
-        for kernel in MODULE.split(ENTRY).filter(|kernel| kernel.starts_with("fold_")) {
+        let is_dense =
+            |kernel: &&str| ["fold_", "weighted_", "copy_"].iter().any(|it| kernel.starts_with(it));
+        for kernel in MODULE.split(ENTRY).filter(is_dense) {
             let wide = kernel.contains("st.global.v4.") || kernel.contains("st.global.v2.");
             assert!(wide, "{}", kernel.lines().next().unwrap());
         }

@@ -5,10 +5,14 @@ use std::collections::HashSet;
 use super::fold::every_fold;
 use super::vast;
 use crate::compute::gpu::launch::Launch;
+use crate::compute::leaf_task::{
+    BoxOperand, CopyTask, Ending, MAX_STRIDED_OPERANDS, MAX_TASK_ELEMENTS, PackedFold, Segment, SegmentCopy,
+    StridedArray, StridedTask, SumTask, Weighted,
+};
 use crate::compute::run::Task;
 use crate::compute::task::{ConcatTask, FoldTask, MAX_OPERANDS, Operand, Output, Piece};
 use crate::compute::transpose_task::TransposeTask;
-use crate::model::Type;
+use crate::model::{FoldRule, Op, Type};
 
 const MULTIPROCESSORS: u32 = 132;
 
@@ -20,6 +24,55 @@ fn fold_launches(element_count: usize) -> Vec<Launch> {
         [FoldTask { carry: Some(vast(0x3000)), operands: &operands[..1], ..many }, many]
     };
     every_fold().flat_map(|(_, fold)| tasks(fold)).flat_map(|task| task.launches(MULTIPROCESSORS)).collect()
+}
+
+fn copy_launches(count: usize, size_bytes: usize) -> Vec<Launch> {
+    let copy = SegmentCopy { source: vast(0x1000).part(0, size_bytes).unwrap(), target: vast(0x2000) };
+    CopyTask(&vec![copy; count]).launches(MULTIPROCESSORS)
+}
+
+fn sum_launches(rule: FoldRule, element: Type, count: usize, element_count: usize) -> Vec<Launch> {
+    let segment = |at: usize| Segment { first: at * element_count, element_count, target: vast(0x2000) };
+    let fold = PackedFold {
+        rule,
+        carry: None,
+        carried_weights: None,
+        output_weights: None,
+        operands: &[Weighted { region: vast(0x1000), element, weight: 2.0 }; MAX_OPERANDS],
+        segments: &Vec::from_iter((0..count).map(segment)),
+        ending: Ending::Running,
+    };
+    SumTask::new(fold).map_or(Vec::new(), |task| task.launches(MULTIPROCESSORS))
+}
+
+fn sum_in(accumulator: Type, omit_nan: bool) -> FoldRule {
+    FoldRule { op: Op::Sum, saturate: false, omit_nan, accumulator, result: accumulator }
+}
+
+fn leaf_launches(element_count: usize) -> Vec<Launch> {
+    let mut launches = copy_launches(200, 16 * element_count);
+    for rule in
+        Type::ALL.into_iter().flat_map(|accumulator| [false, true].map(|omit| sum_in(accumulator, omit)))
+    {
+        launches
+            .extend(Type::ALL.into_iter().flat_map(|element| sum_launches(rule, element, 1, element_count)));
+        let (element, extents) = (rule.accumulator, [element_count, 1, 1, 1, 1, 1]);
+        let array = StridedArray::dense(vast(0x1000), element, extents);
+        let task = StridedTask {
+            rule,
+            extents,
+            counts_weights: false,
+            carry: None,
+            carried_weights: None,
+            operands: &[BoxOperand { array, element, weight: 1.0, first: [0; 6], extents };
+                MAX_STRIDED_OPERANDS],
+            output: array,
+            output_weights: None,
+            ending: Ending::Running,
+        };
+        launches.extend(task.launches(MULTIPROCESSORS));
+    }
+    launches
 }
 
 fn piece(element_count: usize, width: usize) -> Piece {
@@ -45,6 +98,7 @@ fn every_kernel_is_used_and_takes_the_parameters_that_it_is_given() {
                 .launches(MULTIPROCESSORS),
         );
     }
+    launches.extend(leaf_launches(1000));
     let mut seen = HashSet::new();
     for launch in launches.iter().filter(|launch| seen.insert(launch.kernel.clone())) {
         let (name, ptx) = (launch.kernel.name(), launch.kernel.ptx());
@@ -60,7 +114,11 @@ fn every_kernel_is_used_and_takes_the_parameters_that_it_is_given() {
 fn grids_stay_within_the_limits_at_any_size() {
     for count in [1, 4097, (1 << 32) + 1, 1 << 44] {
         let concatenations = concat_launches(Type::U8, 200, &[piece(count, 3); 63]);
-        for Launch { grid, threads, .. } in fold_launches(count).into_iter().chain(concatenations) {
+        for Launch { grid, threads, .. } in fold_launches(count)
+            .into_iter()
+            .chain(concatenations)
+            .chain(leaf_launches(count.min(MAX_TASK_ELEMENTS)))
+        {
             assert!((1..=256).contains(&threads) && grid[1] == 1);
             assert!((1..1 << 32).contains(&(u64::from(grid[0]) * u64::from(threads))));
         }
@@ -86,4 +144,12 @@ fn concatenation_moves_the_widest_unit_that_fits() {
 fn only_large_and_very_unequal_pieces_take_launches_of_their_own() {
     let count = |a, b| concat_launches(Type::F32, a + b, &[piece(a, a), piece(b, b)]).len();
     assert_eq!([count(1, 1000), count(1 << 24, 1 << 23), count(1, 1 << 24)], [1, 1, 2]);
+}
+
+#[test]
+fn the_arrays_of_a_model_share_one_or_two_launches() {
+    for (count, launch_count) in [(161, 1), (338, 2)] {
+        assert_eq!(copy_launches(count, 1 << 20).len(), launch_count);
+        assert_eq!(sum_launches(sum_in(Type::F32, false), Type::F32, count, 1 << 20).len(), launch_count);
+    }
 }

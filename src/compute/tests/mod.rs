@@ -4,7 +4,12 @@ mod bounds;
 mod concat;
 mod fold;
 mod launch;
+mod packed_copy;
+mod packed_fold;
 mod reference;
+mod rig;
+mod rule_reference;
+mod tiles;
 mod transpose;
 
 use fastrand::Rng;

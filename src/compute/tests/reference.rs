@@ -22,7 +22,7 @@ pub struct Rules {
 }
 
 /// The least and greatest of an integer type.
-fn limits(element: Type) -> Option<(i128, i128)> {
+pub fn limits(element: Type) -> Option<(i128, i128)> {
     let bits = 8 * element.size_bytes();
     match element {
         Bool => Some((0, 1)),
@@ -103,7 +103,7 @@ impl Rules {
     }
 
     /// A double has over twice the digits of a single, so rounding twice gives the correctly rounded single.
-    fn round(&self, x: f64) -> f64 {
+    pub fn round(&self, x: f64) -> f64 {
         if matches!(self.element, F16 | Bf16 | F32 | ComplexF32) { (x as f32).into() } else { x }
     }
 
@@ -124,7 +124,7 @@ impl Rules {
         }
     }
 
-    fn combine(&self, a: Value, b: Value) -> Value {
+    pub fn combine(&self, a: Value, b: Value) -> Value {
         use Value::*;
         let (add, mul) = (|a: f64, b: f64| self.round(a + b), |a: f64, b: f64| self.round(a * b));
         match (self.op, a, b) {
