@@ -1,5 +1,5 @@
 //! The tasks that a reduction, concatenation or transposition is cut into. Each runs on the CPU or as CUDA
-//! kernels, with the same result bit for bit, NaN payloads aside.
+//! kernels, with the same result bit for bit, NaN payloads aside. Those for packed values are in leaf_task.rs.
 
 use crate::memory::Region;
 use crate::model::{Fold, Op, Type};

@@ -10,7 +10,7 @@ use crate::compute::task::{FoldTask, MAX_OPERANDS, Operand};
 
 const TILE_BYTES: usize = 8 << 10;
 /// Operands that are read side by side. The hardware prefetches only so many streams.
-const BATCH: usize = 8;
+pub const BATCH: usize = 8;
 
 #[repr(align(64))]
 struct Tile(MaybeUninit<[u8; TILE_BYTES]>);

@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+use super::fold::BATCH;
 use super::ieee::with_ieee_arithmetic;
 use super::row::{Line, ROW_ELEMENTS, Row};
 use super::threads::share_out;
@@ -60,8 +61,13 @@ pub unsafe fn weighted_sum(task: &SumTask) {
                             carry.map(|it| line(it, rule.accumulator)),
                             weights(carried_weights),
                         );
-                        for it in operands {
-                            row.absorb(0..length, line(it.region, it.element), it.element, it.weight);
+                        for batch in operands.chunks(BATCH) {
+                            let (mut addresses, mut factors) = ([0; BATCH], [0.0; BATCH]);
+                            for (at, it) in batch.iter().enumerate() {
+                                (addresses[at], factors[at]) =
+                                    (line(it.region, it.element).address, it.weight);
+                            }
+                            row.add(&addresses[..batch.len()], task.element, &factors);
                         }
                         row.end(ending, target, weights(output_weights));
                     }

@@ -84,19 +84,32 @@ pub unsafe fn combine<A: Copy, B: Copy>(
     count: usize,
     rule: impl Fn(A, B) -> A,
 ) {
+    // SAFETY: the contract is the caller's.
+    unsafe { combine_each(left, operands, to, count, |_| &rule) }
+}
+
+/// # Safety
+/// As for [`combine`]. `rule_of` gives the rule for the operand with that index.
+pub unsafe fn combine_each<A: Copy, B: Copy, Rule: Fn(A, B) -> A>(
+    left: usize,
+    operands: &[usize],
+    to: usize,
+    count: usize,
+    rule_of: impl Fn(usize) -> Rule,
+) {
     // SAFETY: the contract is the caller's, and each call goes on where the last stopped.
     vectorised(
         #[inline(always)]
         || unsafe {
             // A block is 256 bytes, which is half of the AVX2 registers.
             let done = match size_of::<A>() {
-                1 => combine_blocks::<A, B, 256>(left, operands, to, 0, count, &rule),
-                2 => combine_blocks::<A, B, 128>(left, operands, to, 0, count, &rule),
-                4 => combine_blocks::<A, B, 64>(left, operands, to, 0, count, &rule),
-                8 => combine_blocks::<A, B, 32>(left, operands, to, 0, count, &rule),
-                _ => combine_blocks::<A, B, 16>(left, operands, to, 0, count, &rule),
+                1 => combine_blocks::<A, B, _, 256>(left, operands, to, 0, count, &rule_of),
+                2 => combine_blocks::<A, B, _, 128>(left, operands, to, 0, count, &rule_of),
+                4 => combine_blocks::<A, B, _, 64>(left, operands, to, 0, count, &rule_of),
+                8 => combine_blocks::<A, B, _, 32>(left, operands, to, 0, count, &rule_of),
+                _ => combine_blocks::<A, B, _, 16>(left, operands, to, 0, count, &rule_of),
             };
-            combine_blocks::<A, B, 1>(left, operands, to, done, count, &rule);
+            combine_blocks::<A, B, _, 1>(left, operands, to, done, count, &rule_of);
         },
     );
 }
@@ -106,19 +119,20 @@ pub unsafe fn combine<A: Copy, B: Copy>(
 /// # Safety
 /// As for [`combine`].
 #[inline(always)]
-unsafe fn combine_blocks<A: Copy, B: Copy, const N: usize>(
+unsafe fn combine_blocks<A: Copy, B: Copy, Rule: Fn(A, B) -> A, const N: usize>(
     left: usize,
     operands: &[usize],
     to: usize,
     mut start: usize,
     count: usize,
-    rule: &impl Fn(A, B) -> A,
+    rule_of: &impl Fn(usize) -> Rule,
 ) -> usize {
     while start + N <= count {
         // SAFETY: the block lies within `count`, and is copied out of `left` before `to` is written.
         unsafe {
             let mut totals = (left as *const A).add(start).cast::<[A; N]>().read();
-            for &operand in operands {
+            for (index, &operand) in operands.iter().enumerate() {
+                let rule = rule_of(index);
                 let values = &*(operand as *const B).add(start).cast::<[B; N]>();
                 for (total, value) in totals.iter_mut().zip(values) {
                     *total = rule(*total, *value);

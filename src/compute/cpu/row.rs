@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::{ptr, slice};
 
 use super::loops::{divide_f32, divide_f64};
-use super::row_rules::{Absorption, narrowing, round_to_integer, widening, working_type};
+use super::row_rules::{Absorption, Addition, narrowing, round_to_integer, widening, working_type};
 use crate::compute::leaf_task::Ending;
 use crate::model::{FoldRule, Type, integer_limits};
 
@@ -128,6 +128,31 @@ impl Row {
             absorption.apply(self.rule);
         }
         self.has_started = true;
+    }
+
+    /// Adds dense operands that cover the row, of a type for which there is a sum's task.
+    pub unsafe fn add(&mut self, operands: &[usize], element: Type, weights: &[f64]) {
+        let count = if element.is_complex() { 2 * self.count } else { self.count };
+        // SAFETY: the caller's promise, and the rest is the row's own memory.
+        unsafe {
+            if !std::mem::replace(&mut self.has_started, true) {
+                // Adding to -0 changes nothing, not even the sign of a zero.
+                match self.working.part() {
+                    Type::F32 => slice::from_raw_parts_mut(self.totals as *mut f32, count).fill(-0.0),
+                    _ => slice::from_raw_parts_mut(self.totals as *mut f64, count).fill(-0.0),
+                }
+                self.weights.inspect(|&own| self.numbers::<f64>(own).fill(0.0));
+            }
+            Addition {
+                totals: self.totals,
+                running_weights: self.weights,
+                operands,
+                weights,
+                element,
+                count,
+            }
+            .apply(self.rule);
+        }
     }
 
     pub unsafe fn end(&mut self, ending: Ending, output: Line, output_weights: Option<Line>) {

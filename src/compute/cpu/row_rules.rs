@@ -5,7 +5,7 @@ use std::slice;
 
 use half::bf16;
 
-use super::loops::{Convert, convert, narrow_f16, vectorised};
+use super::loops::{Convert, combine_each, convert, narrow_f16, vectorised};
 use super::rules::{conversion, pick, widen_bf16, widen_f16};
 use crate::model::{FoldRule, Op, Type, integer_limits};
 
@@ -67,6 +67,57 @@ pub fn narrowing(to: Type) -> Option<Convert> {
 pub fn round_to_integer(value: f64, ties_away: bool, (least, greatest): (i64, u64)) -> u64 {
     let rounded = if ties_away { value.round() } else { value.round_ties_even() };
     if rounded < 0.0 { (rounded as i64).max(least) as u64 } else { (rounded as u64).min(greatest) }
+}
+
+/// Operands of one type of floats, on their way into a sum side by side. That keeps more reads in flight.
+pub struct Addition<'a> {
+    pub totals: usize,
+    pub running_weights: Option<usize>,
+    pub operands: &'a [usize],
+    pub weights: &'a [f64],
+    pub element: Type,
+    /// A complex number counts as its two parts.
+    pub count: usize,
+}
+
+macro_rules! add_floats {
+    ($it:ident, $rule:ident, $t:ty, $widen:expr) => {{
+        let Addition { totals, operands, weights, count, .. } = *$it;
+        let (widen, factor) = ($widen, |index: usize| weights[index] as $t);
+        match $rule.omit_nan {
+            false => combine_each(totals, operands, totals, count, |index| {
+                let factor = factor(index);
+                move |a: $t, b| a + factor * widen(b)
+            }),
+            true => combine_each(totals, operands, totals, count, |index| {
+                let factor = factor(index);
+                move |a: $t, b| a + if <$t>::is_nan(widen(b)) { 0.0 } else { factor * widen(b) }
+            }),
+        }
+        if let Some(sums) = $it.running_weights {
+            combine_each(sums, operands, sums, count, |index| {
+                let weight = weights[index];
+                move |a: f64, b| a + if <$t>::is_nan(widen(b)) { 0.0 } else { weight }
+            });
+        }
+    }};
+}
+
+impl Addition<'_> {
+    /// # Safety
+    /// Each address is that of `count` aligned elements, and they are apart. A sum's task serves the rule.
+    pub unsafe fn apply(&self, rule: FoldRule) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.element.part(), rule.accumulator.part()) {
+                (Type::F16, _) => add_floats!(self, rule, f32, widen_f16),
+                (Type::Bf16, _) => add_floats!(self, rule, f32, widen_bf16),
+                (Type::F32, Type::F32) => add_floats!(self, rule, f32, identity::<f32>),
+                (Type::F32, _) => add_floats!(self, rule, f64, |x: f32| f64::from(x)),
+                _ => add_floats!(self, rule, f64, identity::<f64>),
+            }
+        }
+    }
 }
 
 /// One operand's elements on their way into accumulators. Each address is that of `count` aligned elements.

@@ -51,7 +51,7 @@ fn sum_segments(task: &SumTask, segments: &[Segment], multiprocessors: u32) -> L
     let PackedFold { rule, operands, ending, .. } = task.fold;
     let (start, last, part) = (segments[0].first, segments[segments.len() - 1], task.element.part());
     let parts = |count: usize| count * (task.element.size_bytes() / part.size_bytes());
-    let lanes = (VECTOR_BYTES / part.size_bytes()).min(if rule.omit_nan { 4 } else { 8 });
+    let lanes = VECTOR_BYTES / if rule.omit_nan { rule.accumulator } else { part }.size_bytes();
     let thread_count = parts(last.first + last.element_count - start).div_ceil(lanes);
 
     let address = |region: Region, element: Type| region.address() + start * element.size_bytes();

@@ -119,9 +119,9 @@ template <class Format, bool OMITS_NAN, unsigned LANES> struct Summer {
 
 // Each thread takes a vector's worth: one element at a time, if its segment ends sooner or is not aligned.
 template <class Format, bool OMITS_NAN> GPUFERRY_DEVICE void weighted_sum(const SumParameters &p) {
-  // The weights of eight lanes would not fit in the registers.
-  constexpr u32 FULL = VECTOR_BYTES / sizeof(typename Format::Source);
-  constexpr u32 LANES = OMITS_NAN && FULL > 4 ? 4 : FULL;
+  // Fewer lanes leave registers for their weights.
+  using Measure = If<OMITS_NAN, typename Format::Accumulator, typename Format::Source>;
+  constexpr u32 LANES = VECTOR_BYTES / sizeof(Measure);
   const u32 thread = static_cast<u32>(thread_index()), first = thread * LANES;
   if (thread >= p.thread_count)
     return;

@@ -39,8 +39,8 @@ pub unsafe fn fold_arrays(sources: Sources, terms: &[Term], folds: &[ArrayFold])
 /// A mean divides by the weights of what covers each element, and an element that no tile covers is 0.
 ///
 /// # Safety
-/// Each tile has as many axes as `shape`, lies within it and is not empty. The target is alive, aligned and ours to
-/// write, and overlaps nothing.
+/// Each tile has as many axes as `shape` and lies within it, and none of them is empty. The target has elements, is
+/// alive, aligned and ours to write, and overlaps nothing.
 pub unsafe fn fold_tiles(
     sources: Sources,
     rule: FoldRule,
