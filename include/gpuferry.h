@@ -41,6 +41,25 @@
 #define GPUFERRY_F8_E5M2FNUZ 38
 #define GPUFERRY_F8_E8M0FNU 39
 
+// No type of element: the array stands for a tree, and its data is a `gpuferry_tree`. Its other fields are ignored.
+#define GPUFERRY_TREE 64
+
+// Kinds of node. Its children have names or integers as keys.
+#define GPUFERRY_NODE_MAP 1
+
+// Its children have positions. It may have a shape, in which they lie in column-major order.
+#define GPUFERRY_NODE_LIST 2
+#define GPUFERRY_NODE_ARRAY 3
+
+// An array of one element on the host, which stands for a language's own number. It can be folded with any type.
+#define GPUFERRY_NODE_NUMBER 4
+#define GPUFERRY_NODE_TEXT 5
+#define GPUFERRY_NODE_NOTHING 6
+
+// It has a shape, and two arrays as children: "indices", I64 with a row for each axis and a column for each entry,
+// counted from 0, and "values". It travels, but can't be combined.
+#define GPUFERRY_NODE_SPARSE 7
+
 // Orders. The first index varies fastest, as in MATLAB.
 #define GPUFERRY_COLUMN_MAJOR 0
 
@@ -53,6 +72,13 @@
 #define GPUFERRY_MIN 3
 #define GPUFERRY_MAX 4
 #define GPUFERRY_MEAN 5
+
+// These two leave out NaN, and a mean of no terms is NaN. Clusters take neither.
+#define GPUFERRY_NANSUM 6
+#define GPUFERRY_NANMEAN 7
+
+// Each branch of a tree has its own, from `options.operations`.
+#define GPUFERRY_BY_BRANCH 8
 
 // Routes, as bits. Read in place on the same GPU.
 #define GPUFERRY_ROUTE_MAPPED 1
@@ -99,6 +125,10 @@
 // For describe, describe_concat, import and list: the caller knows the float8 types. Without it such an export
 // is MISMATCH, and is listed as U8.
 #define GPUFERRY_FLOAT8 64
+
+// For the describe and prepare calls, import and list: the caller knows trees, and the float8 types. A tree is then
+// given as a new handle, which the caller closes. Without it a tree is MISMATCH, and is listed as U8.
+#define GPUFERRY_TREES 128
 
 // The device of host memory.
 #define GPUFERRY_HOST (-1)
@@ -161,6 +191,16 @@ typedef struct gpuferry_array {
   uint64_t reserved[3];
 } gpuferry_array;
 
+// The indices that a read takes along one axis.
+typedef struct gpuferry_slice {
+  // Counted from 0.
+  int64_t first;
+  // Negative: the whole axis.
+  int64_t count;
+  // It may be negative. 0: 1.
+  int64_t step;
+} gpuferry_slice;
+
 // A zero field means its default. The struct grows only at the end.
 typedef struct gpuferry_options {
   // `sizeof(gpuferry_options)`. Fields that an older header lacks get their defaults.
@@ -177,6 +217,27 @@ typedef struct gpuferry_options {
   const char *after;
   // Lets the call return `GPUFERRY_PENDING` while it waits for another process. See `gpuferry_wait_open`.
   gpuferry_wait *wait;
+  // For a sum or a mean: one for each key, or for an addition just one. They are finite and not negative.
+  const double *weights;
+  size_t weight_count;
+  // For `GPUFERRY_BY_BRANCH`: a `gpuferry_tree` whose leaves are text, such as "sum". Each covers its whole branch.
+  const void *operations;
+  // For the read or import of one export: only the branch at these keys. Positions are written in digits.
+  const char *const *path;
+  size_t path_length;
+  // For the read or import of one array: only this box of it. Further axes are taken whole.
+  const gpuferry_slice *part;
+  size_t part_length;
+  // For a reduction of arrays: each is a tile of a larger result. This has every key's first index along the first
+  // few axes, one key after another. A mean divides by what covers each element, and one that no tile covers is 0.
+  const uint64_t *at;
+  size_t at_length;
+  // The first few extents of that result. The others are just large enough.
+  const uint64_t *shape;
+  size_t shape_length;
+  // For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep
+  // their own.
+  int64_t type;
 } gpuferry_options;
 
 // Text, ending in NUL, that stands for one export forever.
@@ -215,6 +276,8 @@ typedef struct gpuferry_entry {
   int32_t op;
   // For a total, how many partials it has. Else 0.
   uint32_t partials;
+  // For a tree, how many leaves it has. Its array's data is NULL. Else 0.
+  uint64_t leaves;
 } gpuferry_entry;
 
 typedef struct gpuferry_device_facts {
@@ -346,6 +409,7 @@ gpuferry_status gpuferry_clear(gpuferry_space *space,
                                size_t *out_count);
 
 // Allocates shareable memory with the device, type, order and shape of `like`, whose data is ignored.
+// For a tree it has those of each array, on the host and one GPU.
 // Its contents are unspecified. Fill it, publish it, and reclaim it before filling it again. The caller closes it.
 gpuferry_status gpuferry_alloc(gpuferry_space *space,
                                const gpuferry_array *like,
@@ -370,6 +434,7 @@ gpuferry_status gpuferry_publish(gpuferry_buffer *buffer,
 gpuferry_status gpuferry_reclaim(gpuferry_buffer *buffer, const gpuferry_options *options);
 
 // Imports for use on `device`: in place where a route allows, else as a private copy. It waits for a name.
+// A tree's host arrays stay on the host.
 // The buffer is read-only, unless both sides pass `GPUFERRY_WRITABLE`. It outlasts the export, and the caller closes it.
 gpuferry_status gpuferry_import(gpuferry_space *space,
                                 const char *key,
@@ -386,8 +451,9 @@ gpuferry_status gpuferry_pin(gpuferry_buffer *buffer,
                              const gpuferry_options *options,
                              gpuferry_buffer **out_window);
 
-// The buffer's array. Its data lasts until the buffer is closed.
-gpuferry_status gpuferry_buffer_array(const gpuferry_buffer *buffer, gpuferry_array *out_array);
+// The buffer's array. Its data lasts until the buffer is closed. A tree is given as a new handle, which the caller closes.
+gpuferry_status gpuferry_buffer_array(const gpuferry_buffer *buffer,
+                                      gpuferry_array *out_array);
 
 // Waits for the caller's stream and frees the handle. An allocated buffer's export lives on.
 // A loan is withdrawn and its readers waited for; after TIMEOUT, and only then, the buffer stays open.
@@ -434,6 +500,8 @@ gpuferry_status gpuferry_read_ranges(gpuferry_space *space,
 
 // The left fold over the keys in the order given, element by element, into the caller's memory. It waits for names.
 // The result has the sources' type, except that a sum of BOOL, and a mean of integers or BOOL, are F64.
+// So is a weighted sum of those. Trees combine leaf by leaf, matched by path, and their text must be equal. There a
+// mean or weighted sum of integers is rounded to their own type.
 gpuferry_status gpuferry_reduce(gpuferry_space *space,
                                 int32_t op,
                                 const char *const *keys,

@@ -1,5 +1,7 @@
 //! Results that own their memory.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 
 use super::buffer_memory::open_place;
@@ -9,7 +11,9 @@ use super::element::Element;
 use super::options::Options;
 use super::views::{RawArray, Source, Target};
 use crate::cuda::{self, DeviceMemory, Gpu, ResultMemory};
-use crate::model::{self, CallerStream, Layout, Place, Result, Type, bail, error};
+use crate::model::{
+    self, CallerStream, GPU_PART, HOST_PART, Layout, Leaf, Place, Result, Tree, Type, bail, error,
+};
 use crate::os::Uninherited;
 use crate::session::Session;
 
@@ -27,6 +31,8 @@ enum Memory {
         _lines: Vec<Line>,
     },
     Gpu(Uninherited<ResultMemory>),
+    /// In a tree, it lies within all the arrays of its place.
+    Within(Arc<Array>),
     /// An empty array on a GPU has none.
     None,
 }
@@ -61,6 +67,44 @@ impl Array {
         stream: CallerStream,
         fill: impl FnOnce(Target) -> Result<()>,
     ) -> Result<Self> {
+        let mut array = Self::unfilled(layout, place, session, stream)?;
+        fill(Target::from(&mut array)).map(|()| array)
+    }
+
+    /// The same for a tree, whose arrays lie on the host and one GPU.
+    pub(super) fn filled_tree(
+        layouts: &Tree<(Layout, Place)>,
+        session: Option<&Session>,
+        stream: CallerStream,
+        fill: impl FnOnce(Target) -> Result<()>,
+    ) -> Result<Tree<Self>> {
+        let (structure, gpu) =
+            (&layouts.outline.structure, layouts.arrays().iter().find(|it| it.1 != Place::Host));
+        let packing = &structure.index()?.packing;
+        let allocate = |part: usize, place| {
+            Self::unfilled(Layout::of_bytes(packing.part_bytes[part]), place, session, stream)
+        };
+        let parts =
+            [allocate(HOST_PART, Place::Host)?, allocate(GPU_PART, gpu.map_or(Place::Host, |it| it.1))?]
+                .map(Arc::new);
+        let mut tree = layouts.map(|node, (layout, place)| {
+            let part = parts[usize::from(*place != Place::Host)].clone();
+            let address = part.array.address + packing.offsets[structure.item(node)];
+            Ok(Self {
+                array: model::Array { address, place: *place, layout: layout.clone() },
+                memory: Memory::Within(part),
+            })
+        })?;
+        let mut targets = tree.map_mut(|_, array| Ok(Target::of_owner(Ok(array.array.clone().into()))))?;
+        fill(Target::from(&mut targets)).map(|()| tree)
+    }
+
+    fn unfilled(
+        layout: Layout,
+        place: Place,
+        session: Option<&Session>,
+        stream: CallerStream,
+    ) -> Result<Self> {
         cuda::refuse_capturing_stream(stream)?;
         let size_bytes = layout.size_bytes();
         let (address, memory) = match (open_place(place, &layout)?, place) {
@@ -79,8 +123,7 @@ impl Array {
                 (lines.as_mut_ptr() as usize, Memory::Host { _lines: lines })
             }
         };
-        let mut array = Self { array: model::Array { address, place, layout }, memory };
-        fill(Target::from(&mut array)).map(|()| array)
+        Ok(Self { array: model::Array { address, place, layout }, memory })
     }
 
     /// Its type, order and shape.
@@ -96,7 +139,8 @@ impl Array {
     /// For the caller's own kernels. Device memory ends with a device reset, and a forked child has none.
     pub fn raw(&self) -> Result<RawArray> {
         named("raw", || {
-            if let Memory::Gpu(memory) = &self.memory {
+            let owner = if let Memory::Within(whole) = &self.memory { whole } else { self };
+            if let Memory::Gpu(memory) = &owner.memory {
                 let inherited = || {
                     error!(Forked, "the array was inherited through a fork. Import it again in this process")
                 };
@@ -139,6 +183,12 @@ fn on_gpu(
     session
         .map_or_else(|| DeviceMemory::new(gpu, size_bytes), |session| session.device_memory(gpu, size_bytes))
         .map(ResultMemory::new)
+}
+
+impl Leaf for Array {
+    fn describe(&self) -> Result<(Layout, Place)> {
+        self.array.describe()
+    }
 }
 
 impl std::fmt::Debug for Array {

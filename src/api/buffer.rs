@@ -1,6 +1,6 @@
 //! Buffers: allocating, lending, publishing without a copy, reclaiming and closing.
 
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 
 use super::buffer_memory::{Memory, open_place};
 use super::call::named;
@@ -11,14 +11,14 @@ use super::views::{RawArray, Source, Target};
 use crate::cuda::{self, Allocation, Fence, Gpu, refuse_capturing_stream, refuse_capturing_thread};
 use crate::ipc::patience::Patience;
 use crate::ipc::{Export, Request};
-use crate::memory::{Access, Claim, Recheck, Rule, View, wait_for_windows};
+use crate::memory::{Claim, Recheck, Rule, View, wait_for_windows};
 use crate::model::{
     self, Array, Block, BlockKind, Key, Layout, LoanHandle, Location, Place, Reference, Result, Route,
-    Serial, Status, Ticket, bail, error,
+    Serial, Status, Ticket, Tree, bail, error,
 };
 use crate::os::sync::lock;
 use crate::os::{Inheritable, Uninherited, process_token, random_id};
-use crate::session::{Content, Handover, Recalls, Session, Waiter};
+use crate::session::{Content, Handover, Recalls, Session, SharedOutline, Slots, Waiter};
 
 /// A process's hold on shareable memory: allocated, lent, imported or pinned. It outlasts its [`Space`].
 ///
@@ -38,12 +38,20 @@ use crate::session::{Content, Handover, Recalls, Session, Waiter};
 /// ```
 pub struct Buffer(Uninherited<Arc<Inner>>);
 
+/// What a buffer that holds a tree has besides its host part.
+pub(super) struct TreeParts {
+    pub arrays: Arc<Tree<Array>>,
+    pub gpu_part: Buffer,
+}
+
 pub(super) struct Inner {
+    /// First, since an import's host part may have the hold for both.
+    pub tree: OnceLock<TreeParts>,
     pub array: Array,
     /// The life of the context in which it was made.
     gpu: Option<Gpu>,
     role: Role,
-    publication: Mutex<Option<(Serial, Option<Claim>)>>,
+    publication: Mutex<Option<(Serial, Vec<Claim>)>>,
     publishing: Mutex<()>,
     recalls: Recalls,
     _claim: Option<Claim>,
@@ -81,7 +89,7 @@ impl Space {
         })
     }
 
-    fn allocate(&self, layout: Layout, place: Place, options: &model::Options) -> Result<Buffer> {
+    pub(super) fn allocate(&self, layout: Layout, place: Place, options: &model::Options) -> Result<Buffer> {
         refuse_capturing_stream(options.stream)?;
         let (session, gpu) = (self.session()?, open_place(place, &layout)?);
         let memory = Memory::allocate(&session, gpu.as_ref(), layout.size_bytes(), options)?;
@@ -144,6 +152,7 @@ impl Buffer {
         let _claim = memory.claim(&array, rule.clone(), gpu.as_ref());
         let publication = Mutex::default();
         Self(Uninherited::new(Arc::new(Inner {
+            tree: OnceLock::new(),
             array,
             gpu,
             role,
@@ -168,8 +177,18 @@ impl Buffer {
     pub fn raw(&self) -> Result<RawArray> {
         named("raw", || {
             let inner = self.inner()?;
+            if inner.tree.get().is_some() {
+                bail!(Mismatch, "the buffer holds a tree, not an array");
+            }
             inner.check_not_reset().map(|()| inner.array.clone().into())
         })
+    }
+
+    /// `None` for an array.
+    pub(super) fn tree_arrays(&self) -> Result<Option<Arc<Tree<Array>>>> {
+        let inner = self.inner()?;
+        inner.parts().try_for_each(Inner::check_not_reset)?;
+        Ok(inner.tree.get().map(|tree| tree.arrays.clone()))
     }
 
     /// The export that it was imported from, or is published as.
@@ -188,7 +207,7 @@ impl Buffer {
         let (options, handover) =
             (&given.core, Handover::new(given.pause, ("publish", name, self as *const Self)));
         let name = name.map(Key::parse_name).transpose()?;
-        let inner @ Inner { array, memory, session, .. } = &**self.inner()?;
+        let inner = self.inner()?;
         let Role::Owner { writable } = inner.role else {
             bail!(InvalidArgument, "an imported buffer or a window can't be published. Export a copy of it");
         };
@@ -196,9 +215,11 @@ impl Buffer {
             bail!(InvalidArgument, "the buffer was not allocated as WRITABLE");
         }
         refuse_capturing_stream(options.stream)?;
-        inner.check_not_reset()?;
-        if let (Some(gpu), Memory::Slot(slot)) = (inner.wait_for_caller(options)?, memory) {
-            slot.mapping().check_not_purged(&gpu, Recheck::AfterReset)?;
+        for part in inner.parts() {
+            part.check_not_reset()?;
+            if let (Some(gpu), Memory::Slot(slot)) = (part.wait_for_caller(options)?, &part.memory) {
+                slot.mapping().check_not_purged(&gpu, Recheck::AfterReset)?;
+            }
         }
         // A signal's handler may run in mid-call and use the buffer, so nobody waits for this.
         let publishing = inner.publishing.try_lock();
@@ -206,28 +227,28 @@ impl Buffer {
             bail!(InvalidArgument, "the buffer is already published. Reclaim it first");
         }
         let content = Content::Buffer(&inner.recalls);
-        let publish = |slot| {
-            let (location, came_from_gpu) = (memory.location(), array.place != Place::Host);
-            let export =
-                Export { layout: array.layout.clone(), location, came_from_gpu, is_writable: writable };
-            session.publish(name.clone(), export, content, slot, options, handover)
-        };
-        let resumed = handover.resume_publishing();
-        let ticket = resumed.unwrap_or_else(|| match memory {
-            Memory::Slot(slot) => publish(Some(slot.clone())),
-            Memory::Private(_) => {
-                // SAFETY: the buffer is open, and its owner leaves it alone while publishing.
-                let source = unsafe { View::new(array.clone(), Access::Read) }?;
-                let options = model::Options { routes: Route::Host.into(), ..*options };
-                export_copy(session, name.clone(), &source, content, &options, handover)
-                    .map(|(ticket, _)| ticket)
+        let ticket = handover.resume_publishing().unwrap_or_else(|| {
+            if inner.parts().any(|part| matches!(part.memory, Memory::Private(_))) {
+                let (source, options) = (
+                    Source::from(self).check_value()?,
+                    model::Options { routes: Route::Host.into(), ..*options },
+                );
+                return export_copy(&inner.session, name, &source, content, &options, handover)
+                    .map(|(ticket, _)| ticket);
             }
-            _ => publish(None),
+            let (export, slots, _shared) = inner.as_export()?;
+            inner.session.publish(
+                name,
+                Export { is_writable: writable, ..export },
+                content,
+                slots,
+                options,
+                handover,
+            )
         })?;
-        *lock(&inner.publication) = Some((
-            ticket.serial,
-            memory.claim(array, Rule::Published, inner.gpu.as_ref()).filter(|_| !writable),
-        ));
+        let claim = |part: &Inner| part.memory.claim(&part.array, Rule::Published, part.gpu.as_ref());
+        *lock(&inner.publication) =
+            Some((ticket.serial, inner.parts().filter(|_| !writable).filter_map(claim).collect()));
         Ok(ticket)
     }
 
@@ -256,7 +277,8 @@ impl Buffer {
             refuse_capturing_stream(options.core.stream)
                 .and_then(|()| refuse_capturing_thread())
                 .map_err(|cause| error!(Timeout, "{cause}. The buffer is still open"))?;
-            let (waited, mut unpaused) = (inner.wait_for_caller(&options.core).map(drop), *options);
+            let (waited, mut unpaused) =
+                (inner.parts().try_for_each(|part| part.wait_for_caller(&options.core).map(drop)), *options);
             unpaused.pause = None;
             let is_lent = matches!(inner.memory, Memory::Lent(_));
             match inner.withdraw_loan().and_then(|()| if is_lent { self.reclaim(&unpaused) } else { Ok(()) })
@@ -272,17 +294,47 @@ impl Buffer {
 
 impl<'a> From<&'a Buffer> for Source<'a> {
     fn from(buffer: &'a Buffer) -> Self {
-        Self::of_owner(buffer.raw())
+        match buffer.tree_arrays() {
+            Ok(Some(tree)) => Self::of_owners_tree(tree),
+            other => Self::of_owner(other.and_then(|_| buffer.raw())),
+        }
     }
 }
 
 impl<'a> From<&'a mut Buffer> for Target<'a> {
     fn from(buffer: &'a mut Buffer) -> Self {
-        Self::of_owner(buffer.raw())
+        match buffer.tree_arrays() {
+            Ok(Some(tree)) => Self::of_owners_tree(tree),
+            other => Self::of_owner(other.and_then(|_| buffer.raw())),
+        }
     }
 }
 
 impl Inner {
+    /// Itself, and for a tree its GPU part.
+    fn parts(&self) -> impl Iterator<Item = &Inner> {
+        std::iter::once(self).chain(self.tree.get().and_then(|tree| Some(&**tree.gpu_part.0.get()?)))
+    }
+
+    /// What publishing it in place hands over. A tree's outline must stay shared until then.
+    fn as_export(&self) -> Result<(Export, Slots, Option<SharedOutline>)> {
+        let mut slots = self
+            .parts()
+            .map(|part| if let Memory::Slot(slot) = &part.memory { Some(slot.clone()) } else { None });
+        let own = slots.next().flatten();
+        let Some(tree) = self.tree.get() else {
+            let export = Export::of_array(
+                self.array.layout.clone(),
+                self.memory.location(),
+                self.array.place != Place::Host,
+            );
+            return Ok((export, own.into(), None));
+        };
+        let (slots, outline) = (Slots([own, slots.next().flatten()]), &tree.arrays.outline);
+        let shared = self.session.outlines.share(&self.session.client, &outline.without_texts())?;
+        Ok((slots.as_tree(outline, shared.id()), slots, Some(shared)))
+    }
+
     fn serial(&self) -> Option<Serial> {
         lock(&self.publication).as_ref().map(|(serial, _)| *serial)
     }

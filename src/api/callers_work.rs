@@ -25,7 +25,11 @@ pub fn behind_callers_work<T>(
     stream: CallerStream,
     call: impl FnOnce(&Fence) -> Result<T>,
 ) -> Result<T> {
-    let fence = array.fence(stream)?;
+    behind(array.fence(stream)?, call)
+}
+
+/// The same for the work that `fence` stands for.
+pub fn behind<T>(fence: Fence, call: impl FnOnce(&Fence) -> Result<T>) -> Result<T> {
     match call(&fence) {
         Err(cause) if cause.status != Status::Pending => fence.wait().and(Err(cause)),
         outcome => outcome,

@@ -63,11 +63,14 @@ impl Cluster {
             let target = target.filter(|_| self.is_given_result(root));
             // The other ranks hear of a bad target, and release nothing.
             let checked = match &target {
-                Some(target) => target.check().map(|view| request.target = Some(view.own_layout().clone())),
+                Some(target) => {
+                    target.check_array().map(|view| request.target = Some(view.own_layout().clone()))
+                }
                 None if self.is_given_result(root) => Err(no_target()),
                 None => Ok(()),
             };
-            member.begin_reduce(checked.map(|()| request), options.core.wait)?;
+            member
+                .begin_reduce(checked.and(check_plain(op, options)).map(|()| request), options.core.wait)?;
             member.wait(Duration::MAX)?;
             end(&mut member, target, options)
         })
@@ -100,7 +103,9 @@ impl Cluster {
     ) -> Result<()> {
         named("begin_reduce", || {
             let request = request(space, op, keys, root, options)?;
-            self.membership.member()?.begin_reduce(Ok(request), options.core.wait)
+            self.membership
+                .member()?
+                .begin_reduce(check_plain(op, options).map(|()| request), options.core.wait)
         })
     }
 
@@ -132,7 +137,7 @@ impl Cluster {
             let result = self.membership.member()?.describe();
             let result = result.ok_or_else(|| error!(InvalidArgument, "there is no result to take"))?;
             let own = if result.came_from_gpu { Place::Gpu(self.gpu) } else { Place::Host };
-            Ok((options.placement.layout_for(&result), options.placement.place.unwrap_or(own)))
+            Ok((options.placement.layout_for(&result.layout), options.placement.place.unwrap_or(own)))
         })
     }
 
@@ -167,6 +172,16 @@ fn request(
     Ok(ClusterRequest { space, op, keys: keys.to_vec(), root, target: None, options: options.core })
 }
 
+fn check_plain(op: Op, options: &Options) -> Result<()> {
+    let refusal = || {
+        error!(
+            InvalidArgument,
+            "a cluster takes sum, prod, min, max and mean, with no weights, type or tiles"
+        )
+    };
+    options.folds_plainly(op).then_some(()).ok_or_else(refusal)
+}
+
 /// Telling the other ranks would use the GPU. So this rank takes no turn, and they go on waiting for it.
 fn refuse_any_capture(options: &Options) -> Result<()> {
     refuse_capturing_stream(options.core.stream).and_then(|()| refuse_capturing_thread())
@@ -175,7 +190,7 @@ fn refuse_any_capture(options: &Options) -> Result<()> {
 fn end(member: &mut Member, target: Option<Target>, options: &Options) -> Result<()> {
     refuse_any_capture(options)?;
     let Some(target) = target else { return member.end_reduce(None, &options.core).map(remember_routes) };
-    let view = target.check()?;
+    let view = target.check_array()?;
     member.end_reduce(Some(&view), &target.0.options(&options.core)).map(remember_routes)
 }
 

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use super::call::remember_routes;
-use super::callers_work::{begin_on, behind_callers_work, pack, packed};
+use super::callers_work::{begin_on, behind, pack, packed};
 use super::options::Options;
 use super::space::Space;
 use super::views::Source;
+use crate::compute::{pack_value, packed_bytes};
 use crate::cuda::Fence;
 use crate::ipc::Export;
-use crate::memory::{Backing, CopySide, Pinning, Slot, View};
-use crate::model::{self, Key, Place, Ranges, Result, Route, Routes, Ticket, bail};
-use crate::session::{Content, Handover, Session};
+use crate::memory::{Backing, CopySide, Pinning, Slot, Value, View};
+use crate::model::{
+    self, GPU_PART, HOST_PART, Key, Outline, Place, Ranges, Result, Route, Routes, Ticket, bail,
+};
+use crate::session::{Content, Handover, Session, Slots};
 use crate::transfer::copy_regions;
 
 impl Space {
-    /// Exports a copy, which never changes and outlives this process. The source is the caller's again on return.
+    /// Exports a copy of an array or a tree, which never changes and outlives this process. The source is the caller's again on return.
     /// A name that is taken is repointed, and its earlier export released.
     pub fn export<'a>(
         &self,
@@ -26,8 +29,9 @@ impl Space {
         let source = source.into();
         options.run("export", || {
             begin_on(source.0.options(&options.core).stream)?;
-            let (pause, options, source) = (options.pause, source.0.options(&options.core), source.check()?);
-            let handover = Handover::new(pause, ("export", name, source.own_layout().shape()));
+            let (pause, options, source) =
+                (options.pause, source.0.options(&options.core), source.check_value()?);
+            let handover = Handover::new(pause, ("export", name, source.shapes()));
             if let Some(published) = handover.resume_publishing() {
                 return published;
             }
@@ -46,27 +50,71 @@ impl Space {
 pub(super) fn export_copy(
     session: &Arc<Session>,
     name: Option<String>,
-    source: &View,
+    source: &Value,
     content: Content,
     options: &model::Options,
     handover: Handover,
 ) -> Result<(Ticket, Routes)> {
-    let layout = source.own_layout();
-    let (slot, routes) = behind_callers_work(source, options.stream, |fence| {
-        if layout.is_empty() {
-            return fence.wait().map(|()| (None, Routes::NONE));
+    let mut _shared = None;
+    let (export, slots, routes) = behind(source.fence(options.stream)?, |fence| match &source.tree {
+        Some(tree) => {
+            let id = _shared.insert(session.outlines.share(&session.client, &tree.without_texts())?).id();
+            pack_tree(session, source, tree, options.routes, fence)
+                .map(|(slots, routes)| (slots.as_tree(tree, id), slots, routes))
         }
-        let slot = session.slot_for_copy(source.gpu.as_ref(), layout.size_bytes(), options.routes, fence)?;
-        // SAFETY: the slot is ours alone.
-        unsafe { fill_slot(session, &slot, source, fence) }.map(|routes| (Some(slot), routes))
+        None => copy_array(session, &source.views[0], options.routes, fence),
     })?;
-    let export = Export {
-        layout: layout.clone(),
-        location: slot.as_ref().map(Slot::location),
-        came_from_gpu: source.array.place != Place::Host,
-        is_writable: false,
+    Ok((session.publish(name, export, content, slots, options, handover)?, routes))
+}
+
+fn copy_array(
+    session: &Session,
+    source: &View,
+    allowed: Routes,
+    fence: &Fence,
+) -> Result<(Export, Slots, Routes)> {
+    let layout = source.own_layout();
+    let (slot, routes) = match layout.is_empty() {
+        true => fence.wait().map(|()| (None, Routes::NONE))?,
+        false => {
+            let slot = session.slot_for_copy(source.gpu.as_ref(), layout.size_bytes(), allowed, fence)?;
+            // SAFETY: the slot is ours alone.
+            unsafe { fill_slot(session, &slot, source, fence) }.map(|routes| (Some(slot), routes))?
+        }
     };
-    Ok((session.publish(name, export, content, slot.map(Arc::new), options, handover)?, routes))
+    let export = Export::of_array(
+        layout.clone(),
+        slot.as_ref().map(Slot::location),
+        source.array.place != Place::Host,
+    );
+    Ok((export, slot.map(Arc::new).into(), routes))
+}
+
+/// The routes concern its GPU part alone.
+fn pack_tree(
+    session: &Session,
+    source: &Value,
+    tree: &Outline,
+    allowed: Routes,
+    fence: &Fence,
+) -> Result<(Slots, Routes)> {
+    let texts = tree.encode_texts();
+    let sizes = packed_bytes(tree, &texts)?;
+    let on_gpu = source
+        .gpu()
+        .map(|gpu| session.slot_for_copy(Some(gpu), sizes[GPU_PART], allowed, fence))
+        .transpose()?;
+    let (slots, mut routes) = (session.slots_with_host_part(on_gpu, sizes[HOST_PART])?, Routes::NONE);
+    for slot in slots.0.iter().flatten() {
+        routes.add(if matches!(slot.backing(), Backing::Vmm(_)) { Route::Mapped } else { Route::Host });
+    }
+    // SAFETY: the slots are ours alone.
+    unsafe {
+        pack_value(source, &texts, slots.regions(), fence, &|gpu, size_bytes| {
+            session.scratch(gpu, size_bytes)
+        })
+    }?;
+    Ok((slots, routes))
 }
 
 /// # Safety

@@ -22,7 +22,9 @@ pub struct Entry {
     pub place: String,
     /// For a total, the memory of its partials.
     pub size_bytes: u64,
-    /// `None` for an array.
+    /// For a tree, how many it has. Its description is then of its bytes. `None` for an array.
+    pub leaves: Option<usize>,
+    /// `None` for an export.
     pub total: Option<ListedTotal>,
     /// Whether importers may write to it.
     pub is_writable: bool,
@@ -86,9 +88,10 @@ fn list(session: &Session, prefix: &str) -> Result<Vec<Entry>> {
                 name,
                 place: export.location.map_or("host".into(), |location| location.block.place_text()),
                 size_bytes: total.map_or(export.layout.size_bytes() as u64, |total| total.size_bytes),
+                leaves: export.tree.map(|tree| tree.leaves as usize),
                 total,
                 is_writable: export.is_writable,
-                description: Description { layout: export.layout, came_from_gpu: export.came_from_gpu },
+                description: Description::of_array(export.layout, export.came_from_gpu),
                 lifetime,
                 age: Duration::from_millis(age_ms),
                 exporter_pid: exporter.pid,

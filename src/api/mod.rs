@@ -19,6 +19,7 @@ mod reader;
 mod service;
 mod space;
 mod total;
+mod tree_buffer;
 mod usage;
 mod views;
 mod window;
@@ -41,7 +42,8 @@ pub use views::{RawArray, Source, Target};
 
 pub use crate::ipc::ListedTotal;
 pub use crate::model::{
-    Description, Error, Key, Layout, Lifetime, Op, Order, Place, Result, Route, Routes, Status, Ticket, Type,
+    Description, Error, Key, Layout, Leaf, Lifetime, Node, Op, Order, Place, Result, Route, Routes, Slice,
+    Status, Step, Ticket, Tree, Type,
 };
 pub use crate::session::Pause;
 

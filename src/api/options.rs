@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use super::call::named;
 use crate::cuda;
-use crate::model::{self, CallerStream, Description, Layout, Lifetime, Order, Place, Routes, Ticket, Wait};
+use crate::model::{
+    self, Arithmetic, ArithmeticExtension, CallerStream, Layout, Lifetime, Op, Order, Outline, Place, Recipe,
+    Routes, Slice, Step, Ticket, Tiling, Tree, Type, Wait,
+};
 use crate::session::{Pause, patiently};
 
 /// The options of a call. Each call reads those that concern it.
@@ -20,25 +23,39 @@ pub struct Options<'a> {
     pub(super) core: model::Options,
     pub(super) pause: Option<&'a Pause>,
     pub(super) placement: Placement,
+    pub(super) read: ReadOptions<'a>,
+}
+
+/// What the caller said of the values that are read or folded.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ReadOptions<'a> {
+    pub path: &'a [Step<'a>],
+    pub part: Option<&'a [Slice]>,
+    pub weights: Option<&'a [f64]>,
+    pub tiling: Option<Tiling<'a>>,
+    element: Option<Type>,
+    operations: Option<&'a Outline>,
 }
 
 /// What the caller said of a new array.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Placement {
     pub place: Option<Place>,
+    default_gpu: u32,
     order: Option<Order>,
 }
 
 impl Placement {
-    pub fn place_for(self, result: &Description) -> Place {
+    pub fn place_for(self, came_from_gpu: bool) -> Place {
         // A forked child may be refused its GPUs, and can use the host all the same.
         let has_gpu = || cuda::devices().is_ok_and(|all| !all.is_empty());
-        self.place
-            .unwrap_or_else(|| if result.came_from_gpu && has_gpu() { Place::Gpu(0) } else { Place::Host })
+        self.place.unwrap_or_else(|| {
+            if came_from_gpu && has_gpu() { Place::Gpu(self.default_gpu) } else { Place::Host }
+        })
     }
 
-    pub fn layout_for(self, result: &Description) -> Layout {
-        result.layout.with_order(self.order.unwrap_or(result.layout.order()))
+    pub fn layout_for(self, result: &Layout) -> Layout {
+        result.with_order(self.order.unwrap_or(result.order()))
     }
 }
 
@@ -58,10 +75,31 @@ impl<'a> Options<'a> {
         named(call, || patiently(self.core.wait, self.pause, work))
     }
 
+    /// Whether a fold of arrays needs none of the options that came with trees.
+    pub(super) fn folds_plainly(&self, op: Op) -> bool {
+        let ReadOptions { weights, tiling, element, operations, .. } = self.read;
+        Op::BASIC.contains(&op)
+            && weights.is_none()
+            && tiling.is_none()
+            && element.is_none()
+            && operations.is_none()
+    }
+
+    pub(super) fn recipe(&self, op: Op, is_weighted: bool) -> model::Result<Recipe> {
+        let (element, operations) = (self.read.element, self.read.operations.map(Outline::id).transpose()?);
+        let extension = (element.is_some() || operations.is_some())
+            .then_some(ArithmeticExtension { element, operations });
+        Recipe::new(
+            Arithmetic { extension, ..self.core.arithmetic(op) },
+            self.read.operations.cloned(),
+            is_weighted,
+        )
+    }
+
     /// The defaults: a call waits for no name, releases nothing, and follows all GPU work on its array.
     pub fn new() -> Self {
         let core = model::Options { any_order: true, ..Default::default() };
-        Self { core, pause: None, placement: Placement::default() }
+        Self { core, pause: None, placement: Placement::default(), read: ReadOptions::default() }
     }
 
     /// Release what was read, if the call succeeds.
@@ -129,6 +167,60 @@ impl<'a> Options<'a> {
         self
     }
 
+    #[doc(hidden)]
+    pub fn refuse_trees(mut self, refuse: bool) -> Self {
+        self.core.refuses_trees = refuse;
+        self
+    }
+
+    /// For a sum or a mean: one for each key, or for an addition just one. They are finite and not negative.
+    /// A mean is Σ(w·x)/Σw, left to right. Branches with other operations take no notice of them.
+    pub fn weights(mut self, weights: &'a [f64]) -> Self {
+        self.read.weights = Some(weights);
+        self
+    }
+
+    /// For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep
+    /// their own.
+    pub fn element(mut self, element: Type) -> Self {
+        self.read.element = Some(element);
+        self
+    }
+
+    /// For [`Op::ByBranch`]: a tree whose leaves are the names of operations, such as `sum`. Each covers the whole
+    /// branch at its path, and every array needs one.
+    pub fn operations<A>(mut self, operations: &'a Tree<A>) -> Self {
+        self.read.operations = Some(&operations.outline);
+        self
+    }
+
+    /// For the read or import of one export: only this branch of it.
+    pub fn path(mut self, path: &'a [Step<'a>]) -> Self {
+        self.read.path = path;
+        self
+    }
+
+    /// For the read or import of one array: only this box of it. Axes that have no slice are taken whole.
+    pub fn part(mut self, slices: &'a [Slice]) -> Self {
+        self.read.part = Some(slices);
+        self
+    }
+
+    /// For a reduction of arrays: each is a tile of one larger result. `at` has every key's first index along the
+    /// first few axes, one key after another, and `shape` the result's first few extents. The others are just large
+    /// enough. A mean divides by what covers each element, and an element that no tile covers is 0.
+    pub fn tiles(mut self, at: &'a [u64], shape: &'a [u64]) -> Self {
+        self.read.tiling = Some(Tiling { at, shape });
+        self
+    }
+
+    /// The GPU that stands for GPU 0 where no [place](Self::place) is given.
+    #[doc(hidden)]
+    pub fn default_gpu(mut self, ordinal: u32) -> Self {
+        self.placement.default_gpu = ordinal;
+        self
+    }
+
     /// The routes that the call may take. By default, any.
     pub fn routes(mut self, routes: impl Into<Routes>) -> Self {
         self.core.routes = routes.into();
@@ -136,7 +228,7 @@ impl<'a> Options<'a> {
     }
 
     /// Where a new array or an import goes. By default GPU 0 if any source came from a GPU and there is one, else
-    /// the host.
+    /// the host. Each array of a tree goes by its own sources.
     pub fn place(mut self, place: Place) -> Self {
         self.placement.place = Some(place);
         self

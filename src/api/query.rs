@@ -2,21 +2,23 @@
 
 use std::slice;
 
-use crate::compute::{Concatenation, Plan, Reduction};
+use super::options::{Options, ReadOptions};
+use super::total::plan_collection;
+use crate::compute::{Concatenation, Plan, Reduction, ValuePlan};
 use crate::ipc::Summary;
-use crate::model::{Description, Key, Layout, Op, Options, Result, Ticket, bail, error};
+use crate::model::{self, Description, Key, Op, Result, Ticket, bail};
 use crate::session::{Finder, Hold, Lookup};
 
 pub(super) const COLLECT: &str = "collect";
 
-/// What to read.
+/// What to read. Trees combine leaf by leaf, matched by path, and their text must be equal.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Query<'a> {
-    /// One export.
+    /// One export, or [a branch](Options::path) or [a box](Options::part) of it.
     Array(&'a Key),
-    /// The left fold of exports, element by element. It has their type, except that a sum of `Bool`, and a mean of
-    /// integers or `Bool`, are `F64`.
+    /// The left fold of exports, element by element. It has their type, except that a sum of `Bool`, and a mean or
+    /// weighted sum of integers or `Bool`, are `F64`. In a tree those are rounded to their own type, but for a sum of `Bool`.
     Reduce(Op, &'a [Key]),
     /// Exports joined along an axis, which counts from 0, or back from -1. An axis past their last stacks them.
     Concat(isize, &'a [Key]),
@@ -24,10 +26,16 @@ pub enum Query<'a> {
     Collect(&'a Key, u64),
 }
 
+pub(super) enum ReadPlan {
+    Array(Plan),
+    /// For trees, and for arrays with options that the other lacks.
+    Value(ValuePlan),
+}
+
 /// A query's sources, and how to make its result from them.
 pub(super) struct Planned {
     pub hold: Hold,
-    pub plan: Plan,
+    pub plan: ReadPlan,
     pub came_from_gpu: bool,
     /// Of the first key.
     pub ticket: Ticket,
@@ -37,46 +45,86 @@ pub(super) struct Planned {
 
 impl Planned {
     pub fn describe(&self) -> Description {
-        Description { layout: self.plan.result().clone(), came_from_gpu: self.came_from_gpu }
+        match &self.plan {
+            ReadPlan::Array(plan) => Description::of_array(plan.result().clone(), self.came_from_gpu),
+            ReadPlan::Value(plan) => Description::of_value(&plan.result),
+        }
     }
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn describe(self, finder: &mut Finder, call: &'static str) -> Result<(Description, Ticket)> {
-        let hold = match self {
+    pub(super) fn describe(
+        self,
+        finder: &mut Finder,
+        given: &Options,
+        call: &'static str,
+    ) -> Result<(Description, Ticket)> {
+        let found = match self {
             Query::Array(key) | Query::Collect(key, _) => match finder.look_up_one(call, key)? {
-                Lookup::Arrays(hold) => hold,
+                Lookup::Arrays(found) => found,
                 Lookup::Total { serial, summary, .. } => {
                     let summary =
                         summary.map_or_else(|| finder.seal(key, serial, 0, false).map(|it| it.0), Ok)?;
-                    let layout = summary.arithmetic.result(&summary.layout)?;
-                    return Ok((
-                        Description { layout, came_from_gpu: summary.came_from_gpu },
-                        finder.session.ticket(serial),
-                    ));
+                    let description = match summary.extension {
+                        None => Description::of_array(
+                            summary.arithmetic.result(&summary.layout)?,
+                            summary.came_from_gpu,
+                        ),
+                        Some(_) => {
+                            let plan = plan_collection(&finder.session, &summary, &[])?;
+                            check_known(&plan, finder.options, || format!("key {key}"))?;
+                            Description::of_value(&plan.result)
+                        }
+                    };
+                    return Ok((description, finder.session.ticket(serial)));
                 }
             },
             _ => finder.describe_arrays(self.keys()?)?,
         };
-        self.plan_arrays(hold, finder.options).map(|planned| (planned.describe(), planned.ticket))
+        // A tree's text can be read only under a hold.
+        let found = if found.has_tree() { finder.hold_arrays(self.keys()?)? } else { found };
+        self.plan(found, given).map(|planned| (planned.describe(), planned.ticket))
     }
 
     /// Only exported copies can be held without stopping anybody. A seal stops every adder.
-    pub(super) fn hold_early(self, finder: &mut Finder) -> Result<Option<Planned>> {
+    pub(super) fn hold_early(self, finder: &mut Finder, given: &Options) -> Result<Option<Planned>> {
         let hold =
             if matches!(self, Query::Collect(..)) { None } else { finder.hold_copies(self.keys()?)? };
-        hold.map(|hold| self.plan_arrays(hold, finder.options)).transpose()
+        hold.map(|hold| self.plan(hold, given)).transpose()
     }
 
-    pub(super) fn hold(self, finder: &mut Finder) -> Result<Planned> {
+    pub(super) fn hold(self, finder: &mut Finder, given: &Options) -> Result<Planned> {
         let Query::Collect(key, expected) = self else {
-            return self.plan_arrays(finder.hold_arrays(self.keys()?)?, finder.options);
+            return self.plan(finder.hold_arrays(self.keys()?)?, given);
         };
         let total = finder.find_total(COLLECT, key)?;
-        let (Summary { arithmetic, layout, came_from_gpu, count }, hold) =
-            finder.seal(key, total, expected, true)?;
-        let plan = Plan::Collect(Reduction::of_partials(arithmetic, &layout, &hold.layouts(), count)?);
+        let (summary, hold) = finder.seal(key, total, expected, true)?;
+        let Summary { arithmetic, ref layout, came_from_gpu, count, .. } = summary;
+        let plan = match summary.extension {
+            None => ReadPlan::Array(Plan::Collect(Reduction::of_partials(
+                arithmetic,
+                layout,
+                &hold.layouts(),
+                count,
+            )?)),
+            Some(_) => {
+                let plan = plan_collection(&hold.session, &summary, &hold.exports)?;
+                check_known(&plan, finder.options, || format!("key {key}"))?;
+                ReadPlan::Value(plan)
+            }
+        };
         Ok(Planned { ticket: hold.session.ticket(total), hold, plan, came_from_gpu, count })
+    }
+
+    /// Refuses bad options before anything is waited for.
+    pub(super) fn check(self, given: &Options) -> Result<()> {
+        match self {
+            Query::Reduce(op, keys) if !given.folds_plainly(op) => {
+                given.read.weights.map_or(Ok(()), |weights| model::check_weights(weights, keys.len()))?;
+                given.recipe(op, given.read.weights.is_some()).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn keys(self) -> Result<&'a [Key]> {
@@ -87,7 +135,22 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn plan_arrays(self, hold: Hold, options: &Options) -> Result<Planned> {
+    fn plan(self, hold: Hold, given: &Options) -> Result<Planned> {
+        let is_plain = match self {
+            _ if hold.has_tree() => false,
+            Query::Array(_) => given.read.path.is_empty() && given.read.part.is_none(),
+            Query::Reduce(op, _) => given.folds_plainly(op),
+            Query::Concat(..) | Query::Collect(..) => true,
+        };
+        let plan = match is_plain {
+            true => ReadPlan::Array(self.plan_arrays(&hold, &given.core)?),
+            false => ReadPlan::Value(self.plan_values(&hold, given)?),
+        };
+        let (ticket, count) = (hold.session.ticket(hold.exports[0].0), hold.exports.len() as u64);
+        Ok(Planned { came_from_gpu: hold.any_came_from_gpu(), hold, plan, ticket, count })
+    }
+
+    fn plan_arrays(self, hold: &Hold, options: &model::Options) -> Result<Plan> {
         let (layouts, name) = (hold.layouts(), &|index| hold.label(index));
         if options.refuses_float8
             && let Some(index) = layouts.iter().position(|layout| layout.element().is_float8())
@@ -98,24 +161,49 @@ impl<'a> Query<'a> {
                 "{key} is {layout}. A program that knows the float8 types passes GPUFERRY_FLOAT8"
             );
         }
-        let plan = match self {
-            Query::Array(_) | Query::Collect(..) => Plan::Copy(layouts[0].clone()),
-            Query::Reduce(op, _) => Plan::reduce(op, &layouts, name, options)?,
+        match self {
+            Query::Array(_) | Query::Collect(..) => Ok(Plan::Copy(layouts[0].clone())),
+            Query::Reduce(op, _) => Plan::reduce(op, &layouts, name, options),
             Query::Concat(axis, _) => {
-                Plan::concatenate(from_start(axis, &layouts)?, &layouts, name, options)?
+                Plan::concatenate(Concatenation::axis_from_start(axis, &layouts)?, &layouts, name, options)
             }
-        };
-        let (ticket, count) = (hold.session.ticket(hold.exports[0].0), layouts.len() as u64);
-        Ok(Planned { came_from_gpu: hold.any_came_from_gpu(), hold, plan, ticket, count })
+        }
+    }
+
+    fn plan_values(self, hold: &Hold, given: &Options) -> Result<ValuePlan> {
+        let (values, name) = (&hold.outlines()?, &|index| hold.label(index));
+        let ReadOptions { path, part, weights, tiling, .. } = given.read;
+        let plan = match self {
+            Query::Array(_) | Query::Collect(..) => {
+                ValuePlan::copy(&values[0], path, part).map_err(|cause| cause.within(name(0)))
+            }
+            Query::Reduce(op, _) => {
+                let recipe = &given.recipe(op, weights.is_some())?;
+                match tiling {
+                    Some(tiling) => ValuePlan::tile(values, recipe, weights, tiling, name),
+                    None => ValuePlan::reduce(values, recipe, weights, name),
+                }
+            }
+            Query::Concat(axis, _) => ValuePlan::concatenate(values, axis, name),
+        }?;
+        check_known(&plan, &given.core, || name(0)).map(|()| plan)
     }
 }
 
-/// A negative axis counts back from the last that any source has. A 0x0 source, which is skipped, has no say.
-fn from_start(axis: isize, sources: &[&Layout]) -> Result<usize> {
-    let counts = sources.iter().map(|source| (source.shape() != [0, 0], source.shape().len()));
-    let dimensions = counts.max().map_or(0, |(_, count)| count);
-    let found = usize::try_from(axis).ok().or_else(|| dimensions.checked_add_signed(axis));
-    found.ok_or_else(|| {
-        error!(InvalidArgument, "the axis is {axis}, but the arrays have {dimensions} dimensions")
-    })
+/// A program that was written before trees must not be given one.
+fn check_known(plan: &ValuePlan, options: &model::Options, key: impl Fn() -> String) -> Result<()> {
+    match plan.result.structure.plain_array() {
+        None if options.refuses_trees => {
+            bail!(Mismatch, "{} is a tree. A program that knows trees passes GPUFERRY_TREES", key())
+        }
+        Some(array) if options.refuses_float8 && array.layout.element().is_float8() => {
+            bail!(
+                Mismatch,
+                "{} is {}. A program that knows the float8 types passes GPUFERRY_FLOAT8",
+                key(),
+                array.layout
+            )
+        }
+        _ => Ok(()),
+    }
 }

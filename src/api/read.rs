@@ -2,14 +2,15 @@
 
 use super::array::Array;
 use super::call::{named, remember_routes};
-use super::callers_work::{begin_on, behind_callers_work};
+use super::callers_work::{begin_on, behind, behind_callers_work};
 use super::options::{Options, Placement};
 use super::query::{COLLECT, Planned, Query};
 use super::reader::Reader;
 use super::space::Space;
 use super::views::Target;
-use crate::cuda::{Fence, refuse_capturing_stream, trim_result_cache};
-use crate::model::{Description, Key, Layout, Place, Result, Status, Ticket};
+use crate::cuda::{Fence, Gpu, Stream, refuse_capturing_stream, trim_result_cache};
+use crate::model::{Description, Key, Layout, Place, Result, Status, Ticket, Tree, bail};
+use crate::os::sync::lock;
 use crate::session::{Finder, patiently};
 
 /// A read that is prepared: its sources are found and held, and its result's type and shape are known.
@@ -29,31 +30,36 @@ use crate::session::{Finder, patiently};
 pub struct Read {
     reader: Reader,
     placement: Placement,
+    /// A time slice of the GPU that was asked for, and comes while the caller makes its target.
+    slice: Option<Stream>,
 }
 
 impl Space {
     /// What a query would give, and its first key's ticket. It holds nothing. A total may stand for an array,
     /// and it then waits for the first addition.
     pub fn describe(&self, query: Query, options: &Options) -> Result<(Description, Ticket)> {
-        options.run("describe", || query.describe(&mut self.finder(options)?, "describe"))
+        options.run("describe", || query.describe(&mut self.finder(query, options)?, options, "describe"))
     }
 
     /// Reads into the caller's memory, on any GPU or the host. Gives the number of a total's additions, or else
     /// of the keys.
     pub fn read<'a>(&self, query: Query, target: impl Into<Target<'a>>, options: &Options) -> Result<u64> {
         let target = target.into();
+        let options = &options.refuse_trees(options.core.refuses_trees && !target.is_tree());
         options
             .run("read", || {
                 let stream = target.0.options(&options.core).stream;
                 begin_on(stream)?;
-                let target = &target.check()?;
-                if !matches!(query, Query::Array(_)) {
-                    target.kernel_region()?;
+                let target = &target.check_value()?;
+                if let Some(array) = target.plain_array().filter(|_| !matches!(query, Query::Array(_))) {
+                    array.kernel_region()?;
                 }
-                let (count, routes) = behind_callers_work(target, stream, |fence| {
+                let (count, routes) = behind(target.fence(stream)?, |fence| {
+                    let launches =
+                        matches!(query, Query::Reduce(..) | Query::Concat(..)) || target.tree.is_some();
                     let launches_at_once =
-                        matches!(query, Query::Reduce(..) | Query::Concat(..)) && !fence.is_pending();
-                    let gpu = target.gpu.as_ref().filter(|_| launches_at_once);
+                        launches && !matches!(query, Query::Collect(..)) && !fence.is_pending();
+                    let gpu = target.gpu().filter(|_| launches_at_once);
                     let (mut reader, _slice) =
                         self.early_slices.around(gpu, || self.prepare_behind(query, fence, options))?;
                     let routes = reader.fill_behind(target, fence)?;
@@ -71,6 +77,15 @@ impl Space {
             let mut read = self.make_read(query, options)?;
             let array = read.fill_in_new(options)?;
             read.reader.commit().map(|()| array)
+        })
+    }
+
+    /// The same for a tree, whose arrays in one place share their memory. An array is a tree of one node.
+    pub fn fetch_tree(&self, query: Query, options: &Options) -> Result<Tree<Array>> {
+        options.run("fetch_tree", || {
+            let mut read = self.make_read(query, options)?;
+            let tree = read.fill_in_new_tree(options)?;
+            read.reader.commit().map(|()| tree)
         })
     }
 
@@ -105,47 +120,52 @@ impl Space {
     }
 
     fn make_read(&self, query: Query, options: &Options) -> Result<Read> {
-        let planned = self.hold_for_later(query, options)?;
-        Ok(Read { reader: Reader::new(planned, &options.core), placement: options.placement })
+        let (planned, needs_slice) = self.hold_for_later(query, options)?;
+        let device = lock(&planned.hold.session.filled_on).filter(|_| needs_slice && planned.came_from_gpu);
+        // If it can't be had, the fill says why.
+        let slice = device.and_then(Gpu::already_open).and_then(|gpu| Stream::request_time_slice(&gpu).ok());
+        Ok(Read { reader: Reader::new(planned, &options.core), placement: options.placement, slice })
     }
 
-    fn hold_for_later(&self, query: Query, options: &Options) -> Result<Planned> {
+    /// Also says whether the fill is likely to have to wait for a time slice.
+    fn hold_for_later(&self, query: Query, options: &Options) -> Result<(Planned, bool)> {
         let stream = options.core.stream;
         refuse_capturing_stream(stream)?;
         // It then leaves CUDA alone, where another thread may be capturing a graph.
         if options.placement.place == Some(Place::Host) && !stream.is_named() {
-            return query.hold(&mut self.finder(options)?);
+            return query.hold(&mut self.finder(query, options)?, options).map(|planned| (planned, false));
         }
         trim_result_cache(true);
-        let (finder, fence) = (&mut self.finder(options)?, Fence::for_thread(stream));
+        let (finder, fence) = (&mut self.finder(query, options)?, Fence::for_thread(stream));
         if fence.is_pending() {
-            if let Some(planned) = query.hold_early(finder)? {
-                return Ok(planned);
+            if let Some(planned) = query.hold_early(finder, options)? {
+                return Ok((planned, false));
             }
             let is_for_gpu = stream.is_named() || matches!(options.placement.place, Some(Place::Gpu(_)));
-            match query.describe(finder, COLLECT) {
+            match query.describe(finder, options, COLLECT) {
                 // If the work failed, only a fill that depends on it has to say so.
                 Ok((result, _)) if result.came_from_gpu || is_for_gpu => _ = fence.wait(),
                 Err(cause) if cause.status == Status::Pending => return Err(cause),
                 _ => {}
             }
         }
-        query.hold(finder)
+        query.hold(finder, options).map(|planned| (planned, true))
     }
 
     /// While the caller's work is pending, it holds nothing that stops another process.
     pub(super) fn prepare_behind(&self, query: Query, fence: &Fence, options: &Options) -> Result<Reader> {
-        let finder = &mut self.finder(options)?;
+        let finder = &mut self.finder(query, options)?;
         if fence.is_pending()
-            && let Some(planned) = query.hold_early(finder)?
+            && let Some(planned) = query.hold_early(finder, options)?
         {
             return Ok(Reader::new(planned, &options.core));
         }
         fence.wait()?;
-        query.hold(finder).map(|planned| Reader::new(planned, &options.core))
+        query.hold(finder, options).map(|planned| Reader::new(planned, &options.core))
     }
 
-    fn finder<'a>(&self, options: &'a Options) -> Result<Finder<'a>> {
+    fn finder<'a>(&self, query: Query, options: &'a Options) -> Result<Finder<'a>> {
+        query.check(options)?;
         Ok(Finder::new(self.session()?, &options.core, options.pause))
     }
 }
@@ -158,12 +178,24 @@ impl Read {
 
     /// The result's type and shape, in the order that the options asked for.
     pub fn layout(&self) -> Layout {
-        self.placement.layout_for(&self.describe())
+        self.placement.layout_for(&self.describe().layout)
     }
 
     /// Where a new array would go.
     pub fn place(&self) -> Place {
-        self.placement.place_for(&self.describe())
+        self.placement.place_for(self.describe().came_from_gpu)
+    }
+
+    /// The same two for each array of a tree. An array is a tree of one node, and numbers stay on the host.
+    pub fn layouts(&self) -> Result<Tree<(Layout, Place)>> {
+        let outline = self.describe().outline();
+        let places = [false, true]
+            .map(|came_from_gpu| std::cell::LazyCell::new(move || self.placement.place_for(came_from_gpu)));
+        let structure = outline.structure.clone();
+        Tree::of(outline, structure.arrays().collect()).map(|_, array| {
+            let place = if array.is_number { Place::Host } else { *places[usize::from(array.is_on_gpu)] };
+            Ok((self.placement.layout_for(&array.layout), place))
+        })
     }
 
     /// Of the first key.
@@ -190,10 +222,31 @@ impl Read {
         options.run("fill_new", || self.fill_in_new(options))
     }
 
+    /// The same for a tree, whose arrays in one place share their memory.
+    pub fn fill_new_tree(&mut self, options: &Options) -> Result<Tree<Array>> {
+        options.run("fill_new_tree", || self.fill_in_new_tree(options))
+    }
+
+    fn fill_in_new_tree(&mut self, options: &Options) -> Result<Tree<Array>> {
+        self.finish_slice(options);
+        let (layouts, reader) = (self.layouts()?, &mut self.reader);
+        let (session, options) = (reader.planned.hold.session.clone(), options.core);
+        Array::filled_tree(&layouts, Some(&session), options.stream, |target| reader.fill(&target, &options))
+    }
+
     fn fill_in_new(&mut self, options: &Options) -> Result<Array> {
+        if self.describe().tree.is_some() {
+            bail!(Mismatch, "the result is a tree, not an array. Fetch it as a tree");
+        }
+        self.finish_slice(options);
         let (layout, place, reader) = (self.layout(), self.place(), &mut self.reader);
         let (session, options) = (reader.planned.hold.session.clone(), options.core);
         Array::filled(layout, place, Some(&session), options.stream, |target| reader.fill(&target, &options))
+    }
+
+    /// A call on a named stream uses a dropped result again only if nothing is running.
+    fn finish_slice(&mut self, options: &Options) {
+        self.slice.take_if(|_| options.core.stream.is_named());
     }
 
     /// As [`fill`](Self::fill), for byte ranges of one export.

@@ -1,14 +1,15 @@
 //! A read that holds its sources: running its plan into a target, and committing.
 
 use super::call::remember_routes;
-use super::callers_work::behind_callers_work;
-use super::query::Planned;
+use super::callers_work::behind;
+use super::query::{Planned, ReadPlan};
 use super::views::Target;
 use crate::compute::{Inputs, Plan};
-use crate::cuda::{Fence, refuse_capturing_stream};
-use crate::memory::View;
-use crate::model::{Error, GpuId, Options, Ranges, Result, Route, Routes, bail, error};
-use crate::session::HeldInputs;
+use crate::cuda::{Fence, Gpu, refuse_capturing_stream};
+use crate::memory::{Value, View};
+use crate::model::{Error, GpuId, Options, Outline, Pairing, Ranges, Result, Route, Routes, bail, error};
+use crate::os::sync::lock;
+use crate::session::{HeldInputs, HeldValues, Hold};
 use crate::transfer::with_new_stagers;
 
 pub struct Reader {
@@ -32,8 +33,8 @@ impl Reader {
     pub fn fill(&mut self, target: &Target, options: &Options) -> Result<()> {
         let stream = target.0.options(options).stream;
         refuse_capturing_stream(stream)?;
-        let target = &target.check()?;
-        behind_callers_work(target, stream, |fence| self.fill_behind(target, fence)).map(remember_routes)
+        let target = &target.check_value()?;
+        behind(target.fence(stream)?, |fence| self.fill_behind(target, fence)).map(remember_routes)
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -48,15 +49,41 @@ impl Reader {
         self.planned.hold.commit(self.options.release, read_on)
     }
 
-    pub fn fill_behind(&mut self, target: &View, fence: &Fence) -> Result<Routes> {
-        let subject = std::fmt::from_fn(|f| match self.planned.plan {
-            Plan::Copy(_) => f.write_str(&self.planned.hold.label(0)),
-            Plan::Collect(_) => f.write_str("the total"),
+    pub fn fill_behind(&mut self, target: &Value, fence: &Fence) -> Result<Routes> {
+        let (Planned { hold, plan, .. }, options) = (&self.planned, &self.options);
+        let subject = std::fmt::from_fn(|f| match plan {
+            ReadPlan::Array(Plan::Copy(_)) => f.write_str(&hold.label(0)),
+            ReadPlan::Array(Plan::Collect(_)) => f.write_str("the total"),
             _ => f.write_str("the result"),
         });
-        target.own_layout().check_takes(self.planned.plan.result(), self.options.any_order, subject)?;
-        // SAFETY: the target was just checked against the result, and `run` checks that it overlaps no source.
-        self.run(target, true, fence, |plan, inputs| unsafe { plan.run(inputs, target) })
+        match plan {
+            ReadPlan::Array(plan) => {
+                if let Some(tree) = &target.tree {
+                    let name = |side: usize| [subject.to_string(), "the target".into()][side].clone();
+                    Pairing::new(&Outline::of_array(plan.result().clone(), false), tree, &name)?;
+                }
+                let view = &target.views[0];
+                view.own_layout().check_takes(plan.result(), options.any_order, subject)?;
+                let inputs = HeldInputs {
+                    hold,
+                    gpu: view.gpu.as_ref(),
+                    allowed: options.routes,
+                    may_pin: true,
+                    fence,
+                };
+                // SAFETY: the target was just checked against the result, and `run` checks that it overlaps no source.
+                self.stage
+                    .run(hold, &target.views, options.routes, fence, &|| unsafe { plan.run(&inputs, view) })
+            }
+            ReadPlan::Value(plan) => {
+                let targets = plan.targets(target, &subject.to_string())?;
+                let values = HeldValues { hold, allowed: options.routes, fence };
+                // SAFETY: the same.
+                self.stage.run(hold, &target.views, options.routes, fence, &|| unsafe {
+                    plan.run(&values, &targets)
+                })
+            }
+        }
     }
 
     pub fn fill_ranges_behind(
@@ -65,36 +92,49 @@ impl Reader {
         target: &View,
         fence: &Fence,
     ) -> Result<Routes> {
-        let Plan::Copy(layout) = &self.planned.plan else {
-            bail!(InvalidArgument, "only the read of one array has ranges")
+        let Planned { hold, plan: ReadPlan::Array(Plan::Copy(layout)), .. } = &self.planned else {
+            match self.planned.hold.has_tree() {
+                true => {
+                    bail!(Mismatch, "{} is a tree, and only an array has ranges", self.planned.hold.label(0))
+                }
+                false => bail!(InvalidArgument, "only the read of one array has ranges"),
+            }
         };
-        let ranges = Ranges::new(ranges, layout.size_bytes())?;
+        let (ranges, allowed) = (Ranges::new(ranges, layout.size_bytes())?, self.options.routes);
         target.check_holds(&ranges)?;
-        self.run(target, !ranges.are_tiny(), fence, |_, inputs| match ranges.size_bytes() {
+        let inputs =
+            HeldInputs { hold, gpu: target.gpu.as_ref(), allowed, may_pin: !ranges.are_tiny(), fence };
+        self.stage.run(hold, std::slice::from_ref(target), allowed, fence, &|| match ranges.size_bytes() {
             0 => Ok(Routes::NONE),
             // SAFETY: the view vouches for the target, and `run` checks that it overlaps no source.
             _ => unsafe { inputs.open(&[0])?.copy_to(target.region(), &ranges) },
         })
     }
+}
 
+impl Stage {
+    /// Has `work` fill the targets from what is held.
     fn run(
         &mut self,
-        target: &View,
-        may_pin: bool,
+        hold: &Hold,
+        targets: &[View],
+        allowed: Routes,
         fence: &Fence,
-        work: impl Fn(&Plan, &HeldInputs) -> Result<Routes>,
+        work: &dyn Fn() -> Result<Routes>,
     ) -> Result<Routes> {
-        if matches!(self.stage, Stage::Committed) {
+        if matches!(self, Stage::Committed) {
             return Err(already_committed());
         }
-        target.assert_writable();
-        self.planned.hold.check_apart_from(target)?;
-        self.stage = Stage::Prepared;
-        let (gpu, allowed) = (target.gpu.as_ref(), self.options.routes);
-        let inputs = &HeldInputs { hold: &self.planned.hold, gpu, allowed, may_pin, fence };
-        let routes = with_new_stagers(|| work(&self.planned.plan, inputs))?;
+        for target in targets {
+            target.assert_writable();
+            hold.check_apart_from(target)?;
+        }
+        *self = Stage::Prepared;
+        let routes = with_new_stagers(work)?;
         fence.wait()?;
-        self.stage = Stage::Filled(gpu.filter(|_| allowed.has(Route::Mapped)).map(|gpu| gpu.device().id));
+        let gpu = targets.iter().find_map(|target| target.gpu.as_ref());
+        *lock(&hold.session.filled_on) = gpu.map(Gpu::device);
+        *self = Stage::Filled(gpu.filter(|_| allowed.has(Route::Mapped)).map(|gpu| gpu.device().id));
         Ok(routes)
     }
 }

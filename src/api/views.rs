@@ -2,13 +2,16 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};
 
 use super::element::Element;
-use crate::memory::{Access, View};
-use crate::model::{self, CallerStream, Error, Layout, Order, Place, Result, bail};
+use crate::memory::{Access, KnownMemory, Value, View};
+use crate::model::{
+    self, CallerStream, Error, Layout, Leaf, Order, Outline, Place, Result, Strides, Tree, bail,
+};
 
 /// Where an array lies. It owns nothing.
 #[derive(Clone, Debug)]
@@ -28,7 +31,7 @@ impl From<model::Array> for RawArray {
 }
 
 /// An array that a call reads: a slice, one of cudarc's device slices, a [`Buffer`](crate::Buffer), an
-/// [`Array`](crate::Array) or a raw pointer. A slice is a vector until it is given a shape. Borrowing a device slice
+/// [`Array`](crate::Array), a raw pointer, or a [`Tree`] of sources. A slice is a vector until it is given a shape. Borrowing a device slice
 /// makes its context current, as cudarc's own calls do.
 ///
 /// ```
@@ -55,16 +58,83 @@ pub(super) struct Borrowed<'a> {
     stream: CallerStream,
     /// Whether it is a slice that was given no shape.
     is_bare: bool,
+    /// With one, `array` is what a call that takes no tree fails with.
+    tree: Option<BorrowedTree<'a>>,
 }
 
-impl Borrowed<'_> {
+#[derive(Clone, Debug)]
+enum BorrowedTree<'a> {
+    Sources(&'a Tree<Source<'a>>),
+    Targets(&'a Tree<Target<'a>>),
+    OfBuffer(Arc<Tree<model::Array>>),
+}
+
+impl BorrowedTree<'_> {
+    fn outline(&self) -> &Outline {
+        match self {
+            BorrowedTree::Sources(tree) => &tree.outline,
+            BorrowedTree::Targets(tree) => &tree.outline,
+            BorrowedTree::OfBuffer(tree) => &tree.outline,
+        }
+    }
+
+    /// Each array, or what the call will fail with, and its strides and its own stream.
+    fn arrays(&self) -> impl Iterator<Item = (Result<&model::Array, &Error>, Option<&[i64]>, CallerStream)> {
+        (0..self.outline().structure.array_count()).map(|at| {
+            let own = match self {
+                BorrowedTree::Sources(tree) => &tree.arrays[at].0,
+                BorrowedTree::Targets(tree) => &tree.arrays[at].0,
+                BorrowedTree::OfBuffer(tree) => return (Ok(&tree.arrays[at]), None, CallerStream::default()),
+            };
+            (own.array.as_ref(), own.strides, own.stream)
+        })
+    }
+
+    /// The stream that all its GPU arrays follow, where one with none of its own follows `given`.
+    fn stream(&self, given: CallerStream) -> CallerStream {
+        let on_gpus = self.arrays().filter(|(array, ..)| array.is_ok_and(|array| array.place != Place::Host));
+        let streams = on_gpus.map(|(.., own)| if own.is_named() { own } else { given });
+        streams.reduce(|a, b| if a.raw() == b.raw() { a } else { CallerStream::default() }).unwrap_or(given)
+    }
+}
+
+impl<'a> Borrowed<'a> {
+    fn of_tree(tree: BorrowedTree<'a>) -> Self {
+        let refusal = model::error!(Mismatch, "a tree was given where only an array will do");
+        Self { tree: Some(tree), ..Self::new(Err(refusal)) }
+    }
+
+    /// With the order in which it is dense, if it is in either.
+    fn describe(&self) -> Result<(Layout, Place)> {
+        let model::Array { layout, place, .. } = self.array.as_ref().map_err(Error::clone)?;
+        let strides =
+            self.strides.filter(|_| !layout.is_empty()).map(|strides| Strides::new(layout, strides));
+        let dense = strides.transpose()?.and_then(|(strides, _)| strides.as_dense(layout));
+        Ok((dense.unwrap_or_else(|| layout.clone()), *place))
+    }
+
+    fn check_value(&self, access: Access) -> Result<Value> {
+        let Some(tree) = &self.tree else { return self.check(access).map(Value::from) };
+        let (outline, known) = (tree.outline(), &mut KnownMemory::default());
+        let structure = &outline.structure;
+        let mut views = Vec::with_capacity(structure.index()?.packed_order.len());
+        for (array, strides, _) in tree.arrays() {
+            // SAFETY: as in `check`, for each array.
+            let view = array
+                .map_err(Error::clone)
+                .and_then(|it| unsafe { View::with_strides(it.clone(), strides, access, known) });
+            views.push(view.map_err(|cause| structure.at(structure.array_node(views.len()), cause))?);
+        }
+        Ok(Value { views, tree: structure.plain_array().is_none().then(|| outline.clone()) })
+    }
+
     fn new(array: Result<RawArray>) -> Self {
         let array = array.map(|RawArray { data, place, layout }| model::Array {
             address: data as usize,
             place,
             layout,
         });
-        Self { array, strides: None, stream: CallerStream::default(), is_bare: false }
+        Self { array, strides: None, stream: CallerStream::default(), is_bare: false, tree: None }
     }
 
     fn vector<T: Element>(data: *const T, length: usize, place: Place) -> Self {
@@ -107,12 +177,7 @@ impl Borrowed<'_> {
     fn check(&self, access: Access) -> Result<View> {
         let array = self.array.clone()?;
         // SAFETY: the memory is borrowed with this access, or `from_raw` was promised so. Each call drops its view.
-        unsafe {
-            match self.strides {
-                Some(strides) => View::with_strides(array, strides, access),
-                None => View::new(array, access),
-            }
-        }
+        unsafe { View::with_strides(array, self.strides, access, &mut KnownMemory::default()) }
     }
 
     /// For a call that takes no strides.
@@ -125,10 +190,8 @@ impl Borrowed<'_> {
 
     /// With the array's own stream, if it has one.
     pub fn options(&self, options: &model::Options) -> model::Options {
-        model::Options {
-            stream: if self.stream.is_named() { self.stream } else { options.stream },
-            ..*options
-        }
+        let own = if self.stream.is_named() { self.stream } else { options.stream };
+        model::Options { stream: self.tree.as_ref().map_or(own, |tree| tree.stream(own)), ..*options }
     }
 }
 
@@ -161,8 +224,13 @@ impl<'a> Source<'a> {
         Self(Borrowed::new(array))
     }
 
-    pub(super) fn check(&self) -> Result<View> {
-        self.0.check(Access::Read)
+    /// The same for a tree.
+    pub(super) fn of_owners_tree(tree: Arc<Tree<model::Array>>) -> Self {
+        Self(Borrowed::of_tree(BorrowedTree::OfBuffer(tree)))
+    }
+
+    pub(super) fn check_value(&self) -> Result<Value> {
+        self.0.check_value(Access::Read)
     }
 
     pub(super) fn check_dense(&self) -> Result<View> {
@@ -190,6 +258,16 @@ impl<'a> Target<'a> {
         Self(Source(self.0).with_layout(layout).0, PhantomData)
     }
 
+    /// Where an array lies.
+    #[doc(hidden)]
+    pub fn raw(&self) -> Result<RawArray> {
+        self.0.array.clone().map(RawArray::from)
+    }
+
+    pub(super) fn is_tree(&self) -> bool {
+        self.0.tree.is_some()
+    }
+
     /// For memory that its owner has lent mutably for `'a`.
     pub(super) fn of_owner(array: Result<RawArray>) -> Self {
         Self(Borrowed::new(array), PhantomData)
@@ -204,12 +282,59 @@ impl<'a> Target<'a> {
         cause
     }
 
-    pub(super) fn check(&self) -> Result<View> {
+    /// For a tree that its owner has lent mutably for `'a`.
+    pub(super) fn of_owners_tree(tree: Arc<Tree<model::Array>>) -> Self {
+        Self(Source::of_owners_tree(tree).0, PhantomData)
+    }
+
+    pub(super) fn check_array(&self) -> Result<View> {
         self.0.check(Access::Write)
+    }
+
+    pub(super) fn check_value(&self) -> Result<Value> {
+        self.0.check_value(Access::Write)
     }
 
     pub(super) fn check_dense(&self) -> Result<View> {
         self.0.check_dense(Access::Write)
+    }
+}
+
+impl<'a, 'b: 'a> From<&'a Tree<Source<'b>>> for Source<'a> {
+    fn from(tree: &'a Tree<Source<'b>>) -> Self {
+        Self(Borrowed::of_tree(BorrowedTree::Sources(tree)))
+    }
+}
+
+/// What was filled can be read.
+impl<'a, 'b: 'a> From<&'a Tree<Target<'b>>> for Source<'a> {
+    fn from(tree: &'a Tree<Target<'b>>) -> Self {
+        Self(Borrowed::of_tree(BorrowedTree::Targets(tree)))
+    }
+}
+
+/// It needs the result's paths, in any order. Arrays that are the very same, as tied weights are, are written once.
+impl<'a, 'b: 'a> From<&'a mut Tree<Target<'b>>> for Target<'a> {
+    fn from(tree: &'a mut Tree<Target<'b>>) -> Self {
+        Self(Borrowed::of_tree(BorrowedTree::Targets(tree)), PhantomData)
+    }
+}
+
+impl Leaf for Source<'_> {
+    fn describe(&self) -> Result<(Layout, Place)> {
+        self.0.describe()
+    }
+}
+
+impl Leaf for Target<'_> {
+    fn describe(&self) -> Result<(Layout, Place)> {
+        self.0.describe()
+    }
+}
+
+impl Leaf for RawArray {
+    fn describe(&self) -> Result<(Layout, Place)> {
+        Ok((self.layout.clone(), self.place))
     }
 }
 

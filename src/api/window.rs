@@ -24,6 +24,9 @@ impl Buffer {
     fn pin_window(&self, window: Option<(u64, u64)>, place: Place) -> Result<Buffer> {
         let parent = self.inner()?;
         let (whole, session) = (&parent.array, parent.session.clone());
+        if self.is_tree() {
+            bail!(Mismatch, "the buffer holds a tree, and only an array can be pinned");
+        }
         match (whole.place, place) {
             (Place::Host, Place::Gpu(_)) => {}
             (Place::Host, _) => bail!(InvalidArgument, "a window is pinned for a GPU, not for GPUFERRY_HOST"),

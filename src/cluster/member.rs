@@ -133,8 +133,11 @@ impl Member {
 
     /// The result of a reduction that has succeeded and not been ended.
     pub fn describe(&self) -> Option<Description> {
-        self.reduced()
-            .map(|it| Description { layout: it.result.layout.clone(), came_from_gpu: it.came_from_gpu })
+        self.reduced().map(|it| Description {
+            tree: None,
+            layout: it.result.layout.clone(),
+            came_from_gpu: it.came_from_gpu,
+        })
     }
 
     /// Copies the result, if this rank gets it, and then releases. After a failure it can be tried again.

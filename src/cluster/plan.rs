@@ -121,7 +121,7 @@ fn common_layout(proposals: &[Proposal]) -> Result<Layout> {
 
 /// A flag counts only where it changes the result, so that MATLAB, which sets both, can work with other languages.
 fn check_agrees(first: &Proposal, other: &Proposal, rank: usize, element: Type) -> Result<()> {
-    let wish = |Proposal { arithmetic: Arithmetic { op, saturate, omit_nan }, root, .. }: &Proposal| {
+    let wish = |Proposal { arithmetic: Arithmetic { op, saturate, omit_nan, .. }, root, .. }: &Proposal| {
         let rule = match op {
             Op::Sum | Op::Prod if is_integer(element) => ["wrapping ", "saturating "][usize::from(*saturate)],
             Op::Min | Op::Max if !is_integer(element) && element != Type::Bool => {
@@ -144,7 +144,7 @@ mod tests {
 
     fn plan(op: Op, saturate: bool, element: Type, count: u64, size: usize) -> Plan {
         let layout = Layout::new(element, Order::ColumnMajor, vec![count]).ok();
-        let arithmetic = Arithmetic { op, saturate, omit_nan: false };
+        let arithmetic = Arithmetic { op, saturate, omit_nan: false, extension: None };
         Plan::new(&vec![Proposal { arithmetic, root: None, layout, key_count: 1, came_from_gpu: true }; size])
             .unwrap()
     }

@@ -134,6 +134,9 @@ fn fold_keys(communicator: &mut Communicator, request: &ClusterRequest) -> Resul
     let wait = if options.wait == Wait::Never { Wait::Never } else { Wait::Milliseconds(NAME_SLICE_MS) };
     let fence = &Fence::default();
     let mut hold = Finder::new(space.get()?, &Options { wait, ..*options }, None).hold_arrays(keys)?;
+    if let Some(index) = hold.exports.iter().position(|(_, export)| export.tree.is_some()) {
+        bail!(Mismatch, "{} is a tree, but a cluster reduces only arrays", hold.label(index));
+    }
     let (reduction, layout) =
         Reduction::new(arithmetic, &hold.layouts(), &|at| hold.label(at))?.unfinished()?;
     (proposal.layout, proposal.came_from_gpu) = (Some(layout), hold.any_came_from_gpu());

@@ -3,7 +3,7 @@
 use super::run::run_task;
 use super::task::{ConcatTask, MAX_OPERANDS, Piece};
 use crate::memory::Region;
-use crate::model::{Layout, MAX_DIMENSIONS, Namer, Order, Result, Routes, Type, bail, common_type};
+use crate::model::{Layout, MAX_DIMENSIONS, Namer, Order, Result, Routes, Type, bail, common_type, error};
 use crate::transfer::{PIECE_ALIGNMENT_BYTES, Sources, Want};
 
 pub struct Concatenation {
@@ -27,6 +27,16 @@ impl Concatenation {
             bail!(Limit, "the result would have {} dimensions, and the limit is {MAX_DIMENSIONS}", axis + 1);
         }
         Ok(())
+    }
+
+    /// A negative axis counts back from the last that any source has. A 0x0 source, which is skipped, has no say.
+    pub fn axis_from_start(axis: isize, sources: &[&Layout]) -> Result<usize> {
+        let counts = sources.iter().map(|source| (source.shape() != [0, 0], source.shape().len()));
+        let dimensions = counts.max().map_or(0, |(_, count)| count);
+        let found = usize::try_from(axis).ok().or_else(|| dimensions.checked_add_signed(axis));
+        found.ok_or_else(|| {
+            error!(InvalidArgument, "the axis is {axis}, but the arrays have {dimensions} dimensions")
+        })
     }
 
     /// There is at least one source, and `axis` has been checked.

@@ -4,7 +4,6 @@ mod concat;
 mod cpu;
 mod gpu;
 mod leaf_task;
-#[allow(dead_code)]
 mod packed;
 mod plan;
 mod reduce;
@@ -14,13 +13,12 @@ mod task;
 mod tests;
 mod transpose;
 mod transpose_task;
+mod values;
 
 pub use concat::Concatenation;
-#[allow(unused_imports)]
-pub use packed::{
-    ArrayCopy, ArrayFold, FoldOutput, Placed, Running, Stored, Term, Tile, Unpacked, fold_arrays, fold_tiles,
-    queue_copies, unpack_arrays, unpack_box,
-};
+#[cfg(test)]
+use packed::*;
 pub use plan::{Inputs, Plan};
 pub use reduce::{Reduction, copy_by_folding};
 pub use transpose::copy_elements;
+pub use values::{PackedValues, PartRange, RunningLayout, ValuePlan, pack_value, packed_bytes};

@@ -224,7 +224,8 @@ fn element_types(sources: &[&Layout]) -> Vec<Type> {
 /// Both are alive, aligned and apart, and `target` is ours to write.
 pub unsafe fn copy_by_folding(processor: &Processor, target: Region, source: Region) -> Result<()> {
     let task = FoldTask {
-        fold: Arithmetic { op: Op::Sum, saturate: false, omit_nan: false }.fold(Type::U32)?,
+        fold: Arithmetic { op: Op::Sum, saturate: false, omit_nan: false, extension: None }
+            .fold(Type::U32)?,
         carry: None,
         operands: &[Operand { region: source, real: false }],
         output: Output::Carry(target),

@@ -73,6 +73,11 @@ impl Fence {
         Self(Vec::from_iter((has_stream && work.record()).then_some(work)).into())
     }
 
+    /// Makes it stand for the work of `other` too.
+    pub fn include(&self, other: Fence) {
+        self.0.borrow_mut().append(&mut other.0.into_inner());
+    }
+
     /// Whether some of the work may still be running.
     pub fn is_pending(&self) -> bool {
         let mut pending = self.0.borrow_mut();

@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUmemorytype;
 use cudarc::driver::sys::CUpointer_attribute::{self, *};
 use cudarc::driver::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_FOUND};
 
-use super::context::{Current, Gpu};
+use super::context::Gpu;
 use super::device::device;
 use super::driver;
 use super::driver::{Raw, attempt, call};
@@ -86,10 +86,10 @@ impl Allocation {
             host.checked_sub(self.base)
         });
         let size_bytes = size_bytes.min(self.size_bytes.saturating_sub(offset.unwrap_or(usize::MAX)));
-        if self.kind != MemoryKind::Device {
+        if self.kind != MemoryKind::Device || self.context.is_some() {
             return Ok(size_bytes);
         }
-        let _current = self.context.map_or_else(|| gpu.enter(), Current::push)?;
+        let _current = gpu.enter()?;
         let mut reached = 0;
         while reached < size_bytes {
             let (mut base, mut size) = (0, 0);

@@ -3,14 +3,17 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
+use super::constants::GPUFERRY_HOST;
 use super::convert;
 use super::convert::Out;
 use super::guard::guard;
-use super::options::{read_describing_options, read_options};
+use super::options::{Selected, read_describing_options, read_options};
+use super::tree_handle::tree_in;
 use super::types::*;
-use crate::api::{Options, Status};
+use crate::api::{Leaf, Options, Status};
 
 /// Allocates shareable memory with the device, type, order and shape of `like`, whose data is ignored.
+/// For a tree it has those of each array, on the host and one GPU.
 /// Its contents are unspecified. Fill it, publish it, and reclaim it before filling it again. The caller closes it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_alloc(
@@ -21,15 +24,16 @@ pub unsafe extern "C" fn gpuferry_alloc(
 ) -> gpuferry_status {
     guard("alloc", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
-        let (out_buffer, space, like, options) = unsafe {
-            (
-                Out::for_handle(out_buffer, "out_buffer")?,
-                convert::space(space)?,
-                convert::array(like, "the array")?,
-                read_options(options)?,
-            )
-        };
-        out_buffer.give(gpuferry_buffer(space.alloc(like.layout, like.place, &options)?));
+        unsafe {
+            let (out_buffer, space) = (Out::for_handle(out_buffer, "out_buffer")?, convert::space(space)?);
+            let buffer = match tree_in(like, "the array")? {
+                Some(like) => space
+                    .alloc_tree(&(*like).tree()?.map(|_, array| array.describe())?, &read_options(options)?),
+                None => convert::array(like, "the array")
+                    .and_then(|like| space.alloc(like.layout, like.place, &read_options(options)?)),
+            };
+            out_buffer.give(gpuferry_buffer(buffer?));
+        }
         Ok(())
     })
 }
@@ -97,6 +101,7 @@ pub unsafe extern "C" fn gpuferry_reclaim(
 }
 
 /// Imports for use on `device`: in place where a route allows, else as a private copy. It waits for a name.
+/// A tree's host arrays stay on the host.
 /// The buffer is read-only, unless both sides pass `GPUFERRY_WRITABLE`. It outlasts the export, and the caller closes it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_import(
@@ -108,15 +113,18 @@ pub unsafe extern "C" fn gpuferry_import(
 ) -> gpuferry_status {
     guard("import", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
-        let (out_buffer, space, key, options) = unsafe {
+        let (out_buffer, space, key, selected, options) = unsafe {
             (
                 Out::for_handle(out_buffer, "out_buffer")?,
                 convert::space(space)?,
                 convert::key(key)?,
+                Selected::read(options)?,
                 read_describing_options(options)?,
             )
         };
-        out_buffer.give(gpuferry_buffer(space.import(&key, &options.place(convert::place(device)?))?));
+        out_buffer.give(gpuferry_buffer(
+            space.import(&key, &selected.add_to(options).place(convert::place(device)?))?,
+        ));
         Ok(())
     })
 }
@@ -148,7 +156,7 @@ pub unsafe extern "C" fn gpuferry_pin(
     })
 }
 
-/// The buffer's array. Its data lasts until the buffer is closed.
+/// The buffer's array. Its data lasts until the buffer is closed. A tree is given as a new handle, which the caller closes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_buffer_array(
     buffer: *const gpuferry_buffer,
@@ -157,6 +165,11 @@ pub unsafe extern "C" fn gpuferry_buffer_array(
     guard("buffer_array", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
         let (buffer, out_array) = unsafe { (convert::borrow(buffer, "the buffer")?, Out::new(out_array)) };
+        if buffer.0.is_tree() {
+            let tree = buffer.0.raw_tree()?;
+            let device = tree.arrays().iter().map(|array| convert::device(array.place)).max();
+            return out_array.give_tree(&tree, device.unwrap_or(GPUFERRY_HOST));
+        }
         out_array.set(buffer.0.raw()?.into());
         Ok(())
     })

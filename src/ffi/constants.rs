@@ -68,6 +68,22 @@ pub const GPUFERRY_F8_E5M2: i32 = 37;
 pub const GPUFERRY_F8_E5M2FNUZ: i32 = 38;
 pub const GPUFERRY_F8_E8M0FNU: i32 = 39;
 
+/// No type of element: the array stands for a tree, and its data is a `gpuferry_tree`. Its other fields are ignored.
+pub const GPUFERRY_TREE: i32 = 64;
+
+/// Kinds of node. Its children have names or integers as keys.
+pub const GPUFERRY_NODE_MAP: i32 = 1;
+/// Its children have positions. It may have a shape, in which they lie in column-major order.
+pub const GPUFERRY_NODE_LIST: i32 = 2;
+pub const GPUFERRY_NODE_ARRAY: i32 = 3;
+/// An array of one element on the host, which stands for a language's own number. It can be folded with any type.
+pub const GPUFERRY_NODE_NUMBER: i32 = 4;
+pub const GPUFERRY_NODE_TEXT: i32 = 5;
+pub const GPUFERRY_NODE_NOTHING: i32 = 6;
+/// It has a shape, and two arrays as children: "indices", I64 with a row for each axis and a column for each entry,
+/// counted from 0, and "values". It travels, but can't be combined.
+pub const GPUFERRY_NODE_SPARSE: i32 = 7;
+
 /// Orders. The first index varies fastest, as in MATLAB.
 pub const GPUFERRY_COLUMN_MAJOR: i32 = 0;
 /// The last index varies fastest, as in C.
@@ -79,6 +95,11 @@ pub const GPUFERRY_PROD: i32 = 2;
 pub const GPUFERRY_MIN: i32 = 3;
 pub const GPUFERRY_MAX: i32 = 4;
 pub const GPUFERRY_MEAN: i32 = 5;
+/// These two leave out NaN, and a mean of no terms is NaN. Clusters take neither.
+pub const GPUFERRY_NANSUM: i32 = 6;
+pub const GPUFERRY_NANMEAN: i32 = 7;
+/// Each branch of a tree has its own, from `options.operations`.
+pub const GPUFERRY_BY_BRANCH: i32 = 8;
 
 /// Routes, as bits. Read in place on the same GPU.
 pub const GPUFERRY_ROUTE_MAPPED: u32 = 1;
@@ -113,6 +134,9 @@ pub const GPUFERRY_ANY_ORDER: u32 = 32;
 /// For describe, describe_concat, import and list: the caller knows the float8 types. Without it such an export
 /// is MISMATCH, and is listed as U8.
 pub const GPUFERRY_FLOAT8: u32 = 64;
+/// For the describe and prepare calls, import and list: the caller knows trees, and the float8 types. A tree is then
+/// given as a new handle, which the caller closes. Without it a tree is MISMATCH, and is listed as U8.
+pub const GPUFERRY_TREES: u32 = 128;
 
 /// The device of host memory.
 pub const GPUFERRY_HOST: i32 = -1;

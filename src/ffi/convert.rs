@@ -5,10 +5,11 @@ use std::mem::size_of;
 use std::slice;
 
 use super::constants::*;
+use super::tree_handle::{described_arrays, stand_in, tree_in};
 use super::types::{gpuferry_array, gpuferry_range, gpuferry_space, gpuferry_ticket};
 use crate::api::unstable::{MAX_DIMENSIONS, bail, check_key_count, error, is_readable};
 use crate::api::{
-    Description, Key, Layout, Op, Order, Place, RawArray, Result, Source, Space, Target, Ticket, Type,
+    Description, Key, Layout, Op, Order, Place, RawArray, Result, Source, Space, Target, Ticket, Tree, Type,
 };
 
 pub unsafe fn borrow<'a, T>(pointer: *const T, what: &str) -> Result<&'a T> {
@@ -101,6 +102,11 @@ pub fn op(code: i32) -> Result<Op> {
         .ok_or_else(|| error!(InvalidArgument, "{code} is no operation"))
 }
 
+pub fn element(code: i64, what: &str) -> Result<Type> {
+    let found = Type::ALL.into_iter().find(|&element| element as i64 == code);
+    found.ok_or_else(|| error!(InvalidArgument, "{what} has type {code}, which is no type"))
+}
+
 pub fn axis(axis: i32) -> Result<isize> {
     if axis < 0 {
         bail!(InvalidArgument, "the axis is {axis}, but axes count from 0");
@@ -131,15 +137,16 @@ pub unsafe fn array(pointer: *const gpuferry_array, what: &str) -> Result<RawArr
     }
 }
 
-unsafe fn strided_array<'a>(
+pub unsafe fn strided_array<'a>(
     pointer: *const gpuferry_array,
     what: &str,
 ) -> Result<(RawArray, Option<&'a [i64]>)> {
     // SAFETY: the caller's promise.
     let array = unsafe { borrow(pointer, what) }?;
-    let Some(element) = Type::ALL.into_iter().find(|&element| element as i32 == array.r#type) else {
-        bail!(InvalidArgument, "{what} has type {}, which is no type", array.r#type);
-    };
+    if array.r#type == GPUFERRY_TREE {
+        bail!(Mismatch, "{what} is a tree, where only an array will do");
+    }
+    let element = element(array.r#type.into(), what)?;
     let order = match array.order {
         GPUFERRY_COLUMN_MAJOR => Order::ColumnMajor,
         GPUFERRY_ROW_MAJOR => Order::RowMajor,
@@ -188,14 +195,29 @@ pub unsafe fn target<'a>(pointer: *const gpuferry_array) -> Result<Target<'a>> {
     unsafe { array(pointer, "the target").map(|array| Target::from_raw(array, None)) }
 }
 
+/// An array with any strides, or a tree.
 pub unsafe fn strided_source<'a>(pointer: *const gpuferry_array) -> Result<Source<'a>> {
     // SAFETY: the caller's promise.
-    unsafe { strided_array(pointer, "the source").map(|(array, strides)| Source::from_raw(array, strides)) }
+    unsafe {
+        match tree_in(pointer, "the source")? {
+            Some(handle) => (*handle).tree().map(Source::from),
+            None => {
+                strided_array(pointer, "the source").map(|(array, strides)| Source::from_raw(array, strides))
+            }
+        }
+    }
 }
 
 pub unsafe fn strided_target<'a>(pointer: *const gpuferry_array) -> Result<Target<'a>> {
-    // SAFETY: the caller's promise.
-    unsafe { strided_array(pointer, "the target").map(|(array, strides)| Target::from_raw(array, strides)) }
+    // SAFETY: the caller's promise, and the header lets no other thread use a tree that is being filled.
+    unsafe {
+        match tree_in(pointer, "the target")? {
+            Some(handle) => (*handle).tree_mut().map(Target::from),
+            None => {
+                strided_array(pointer, "the target").map(|(array, strides)| Target::from_raw(array, strides))
+            }
+        }
+    }
 }
 
 impl From<RawArray> for gpuferry_array {
@@ -213,8 +235,32 @@ impl From<RawArray> for gpuferry_array {
     }
 }
 
+impl Out<gpuferry_array> {
+    /// A tree is given as a new handle, and only to a caller who takes it.
+    pub fn describe(&self, description: Description) -> Result<()> {
+        let device = if description.came_from_gpu { 0 } else { GPUFERRY_HOST };
+        match described_arrays(&description)? {
+            Some(tree) => self.give_tree(&tree, device),
+            None => {
+                self.set(description.into());
+                Ok(())
+            }
+        }
+    }
+
+    pub fn give_tree(&self, tree: &Tree<RawArray>, device: i32) -> Result<()> {
+        (!self.0.is_null())
+            .then(|| stand_in(tree, device))
+            .transpose()?
+            .into_iter()
+            .for_each(|array| self.set(array));
+        Ok(())
+    }
+}
+
+/// For a tree it gives the bytes.
 impl From<Description> for gpuferry_array {
-    fn from(Description { layout, came_from_gpu }: Description) -> Self {
+    fn from(Description { layout, came_from_gpu, .. }: Description) -> Self {
         let place = if came_from_gpu { Place::Gpu(0) } else { Place::Host };
         RawArray { data: std::ptr::null_mut(), place, layout }.into()
     }

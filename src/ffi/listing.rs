@@ -3,11 +3,11 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use super::constants::{GPUFERRY_F8_E3M4, GPUFERRY_U8, GPUFERRY_WRITABLE};
+use super::constants::{GPUFERRY_F8_E3M4, GPUFERRY_TREE, GPUFERRY_TREES, GPUFERRY_U8, GPUFERRY_WRITABLE};
 use super::convert;
 use super::convert::{Out, c_string};
 use super::guard::{close_handle, guard};
-use super::options::{knows_float8, read_options};
+use super::options::{has_flag, knows_float8, read_options};
 use super::types::*;
 use crate::api::Entry;
 
@@ -24,7 +24,9 @@ impl gpuferry_listing {
         self.texts[self.texts.len() - 1].as_ptr()
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: Entry, knows_trees: bool) {
+        let (mut array, op) = (gpuferry_array::from(entry.description), entry.total.map(|total| total.op));
+        array.r#type = if knows_trees && entry.leaves.is_some() { GPUFERRY_TREE } else { array.r#type };
         let entry = gpuferry_entry {
             ticket: self.keep(&entry.ticket.to_string()),
             name: entry.name.map_or(ptr::null(), |name| self.keep(&name)),
@@ -33,12 +35,13 @@ impl gpuferry_listing {
             exporter_pid: entry.exporter_pid.into(),
             size_bytes: entry.size_bytes,
             age_ms: entry.age.as_millis() as u64,
-            array: entry.description.into(),
+            array,
             lifetime: entry.lifetime as i32,
             flags: if entry.is_writable { GPUFERRY_WRITABLE } else { 0 },
             count: entry.total.map_or(0, |total| total.count),
-            op: entry.total.map_or(0, |total| total.op as i32),
+            op: op.map_or(0, |op| if knows_trees { op } else { op.without_nan() } as i32),
             partials: entry.total.map_or(0, |total| total.partials),
+            leaves: entry.leaves.unwrap_or(0) as u64,
         };
         self.entries.push(entry);
     }
@@ -55,17 +58,21 @@ pub unsafe extern "C" fn gpuferry_list(
 ) -> gpuferry_status {
     guard("list", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
-        let (out_listing, space, prefix, options, knows_float8) = unsafe {
+        let (out_listing, space, prefix, options, knows_float8, knows_trees) = unsafe {
             (
                 Out::for_handle(out_listing, "out_listing")?,
                 convert::space(space)?,
                 convert::text(prefix, "the prefix")?,
                 read_options(options)?,
                 knows_float8(options)?,
+                has_flag(options, GPUFERRY_TREES)?,
             )
         };
         let mut listing = gpuferry_listing { entries: Vec::new(), texts: Vec::new() };
-        space.list(prefix.unwrap_or_default(), &options)?.into_iter().for_each(|entry| listing.add(entry));
+        space
+            .list(prefix.unwrap_or_default(), &options)?
+            .into_iter()
+            .for_each(|entry| listing.add(entry, knows_trees));
         for entry in
             listing.entries.iter_mut().filter(|it| !knows_float8 && it.array.r#type >= GPUFERRY_F8_E3M4)
         {

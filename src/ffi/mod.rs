@@ -17,5 +17,7 @@ mod prepared;
 mod reads;
 mod spaces;
 mod totals;
+mod tree_handle;
+mod trees;
 mod types;
 mod waits;

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::convert;
 use super::convert::Out;
 use super::guard::{close_handle, guard};
-use super::options::read_options;
+use super::options::{Selected, read_options};
 use super::reads::reduction_name;
 use super::types::{
     gpuferry_array, gpuferry_options, gpuferry_range, gpuferry_space, gpuferry_status, gpuferry_ticket,
@@ -34,8 +34,8 @@ pub unsafe extern "C" fn gpuferry_prepare_read(
 ) -> gpuferry_status {
     // SAFETY: the header requires each pointer to be NULL or valid.
     unsafe {
-        prepare("read", space, options, out_prepared, |space, options| {
-            space.prepare(Query::Array(&convert::key(key)?), options)
+        prepare("read", space, options, out_prepared, |space, given| {
+            space.prepare(Query::Array(&convert::key(key)?), &Selected::read(options)?.add_to(*given))
         })
     }
 }
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn gpuferry_prepared_describe(
     // SAFETY: the header requires each pointer to be NULL or valid.
     unsafe {
         with_read(prepared, |read| {
-            Out::new(out_array).set(read.describe().into());
+            Out::new(out_array).describe(read.describe())?;
             Out::new(out_ticket).set(read.ticket().into());
             Out::new(out_count).set(read.count());
             Ok(())

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::convert;
 use super::convert::Out;
 use super::guard::guard;
-use super::options::{read_describing_options, read_options};
+use super::options::{Selected, read_describing_options, read_options};
 use super::types::*;
 use crate::api::{self, Query};
 
@@ -29,17 +29,18 @@ pub unsafe extern "C" fn gpuferry_describe(
 ) -> gpuferry_status {
     guard("describe", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
-        let (space, key, options, out_array, out_ticket) = unsafe {
+        let (space, key, selected, options, out_array, out_ticket) = unsafe {
             (
                 convert::space(space)?,
                 convert::key(key)?,
+                Selected::read(options)?,
                 read_describing_options(options)?,
                 Out::new(out_array),
                 Out::new(out_ticket),
             )
         };
-        let (description, ticket) = space.describe(Query::Array(&key), &options)?;
-        out_array.set(description.into());
+        let (description, ticket) = space.describe(Query::Array(&key), &selected.add_to(options))?;
+        out_array.describe(description)?;
         out_ticket.set(ticket.into());
         Ok(())
     })
@@ -60,8 +61,7 @@ pub unsafe extern "C" fn gpuferry_describe_reduce(
         let (space, keys, options, out_array) = unsafe {
             (convert::space(space)?, convert::keys(keys, count)?, read_options(options)?, Out::new(out_array))
         };
-        out_array.set(space.describe(Query::Reduce(convert::op(op)?, &keys), &options)?.0.into());
-        Ok(())
+        out_array.describe(space.describe(Query::Reduce(convert::op(op)?, &keys), &options)?.0)
     })
 }
 
@@ -85,8 +85,7 @@ pub unsafe extern "C" fn gpuferry_describe_concat(
                 Out::new(out_array),
             )
         };
-        out_array.set(space.describe(Query::Concat(convert::axis(axis)?, &keys), &options)?.0.into());
-        Ok(())
+        out_array.describe(space.describe(Query::Concat(convert::axis(axis)?, &keys), &options)?.0)
     })
 }
 
@@ -100,15 +99,16 @@ pub unsafe extern "C" fn gpuferry_read(
 ) -> gpuferry_status {
     guard("read", || {
         // SAFETY: the header requires each pointer to be NULL or valid.
-        let (space, key, options, target) = unsafe {
+        let (space, key, selected, options, target) = unsafe {
             (
                 convert::space(space)?,
                 convert::key(key)?,
+                Selected::read(options)?,
                 read_options(options)?,
                 convert::strided_target(target)?,
             )
         };
-        space.read(Query::Array(&key), target, &options).map(drop)
+        space.read(Query::Array(&key), target, &selected.add_to(options)).map(drop)
     })
 }
 
@@ -139,6 +139,8 @@ pub unsafe extern "C" fn gpuferry_read_ranges(
 
 /// The left fold over the keys in the order given, element by element, into the caller's memory. It waits for names.
 /// The result has the sources' type, except that a sum of BOOL, and a mean of integers or BOOL, are F64.
+/// So is a weighted sum of those. Trees combine leaf by leaf, matched by path, and their text must be equal. There a
+/// mean or weighted sum of integers is rounded to their own type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_reduce(
     space: *mut gpuferry_space,

@@ -46,6 +46,55 @@ pub struct gpuferry_array {
     pub reserved: [u64; 3],
 }
 
+impl gpuferry_array {
+    pub(super) const ZERO: Self = Self {
+        data: std::ptr::null_mut(),
+        device: 0,
+        r#type: 0,
+        order: 0,
+        ndim: 0,
+        shape: [0; 32],
+        strides: std::ptr::null(),
+        reserved: [0; 3],
+    };
+}
+
+/// One node of a tree.
+#[repr(C)]
+pub struct gpuferry_node {
+    /// `GPUFERRY_NODE_*`.
+    pub kind: i32,
+    /// The number of its container, which was added before it. The root has none.
+    pub parent: usize,
+    /// Its key in a map, or NULL if that is `index`. An item of a list needs neither, and is given its position.
+    pub name: *const c_char,
+    /// Of the name, which may then hold NUL. 0: it ends at the first.
+    pub name_bytes: usize,
+    pub index: i64,
+    /// What a binding made it from, such as "tuple". It may be NULL, and plays no part in matching.
+    pub class_name: *const c_char,
+    pub text: *const c_char,
+    /// As `name_bytes`.
+    pub text_bytes: usize,
+    /// It is only given, and never read.
+    pub child_count: usize,
+    /// That of an array or a number, which may have strides. A list or a sparse array has only ndim and shape.
+    pub array: gpuferry_array,
+    /// Must be zero.
+    pub reserved: [u64; 2],
+}
+
+/// The indices that a read takes along one axis.
+#[repr(C)]
+pub struct gpuferry_slice {
+    /// Counted from 0.
+    pub first: i64,
+    /// Negative: the whole axis.
+    pub count: i64,
+    /// It may be negative. 0: 1.
+    pub step: i64,
+}
+
 /// A zero field means its default. The struct grows only at the end.
 #[repr(C)]
 pub struct gpuferry_options {
@@ -63,6 +112,27 @@ pub struct gpuferry_options {
     pub after: *const c_char,
     /// Lets the call return `GPUFERRY_PENDING` while it waits for another process. See `gpuferry_wait_open`.
     pub wait: *mut gpuferry_wait,
+    /// For a sum or a mean: one for each key, or for an addition just one. They are finite and not negative.
+    pub weights: *const f64,
+    pub weight_count: usize,
+    /// For `GPUFERRY_BY_BRANCH`: a `gpuferry_tree` whose leaves are text, such as "sum". Each covers its whole branch.
+    pub operations: *const c_void,
+    /// For the read or import of one export: only the branch at these keys. Positions are written in digits.
+    pub path: *const *const c_char,
+    pub path_length: usize,
+    /// For the read or import of one array: only this box of it. Further axes are taken whole.
+    pub part: *const gpuferry_slice,
+    pub part_length: usize,
+    /// For a reduction of arrays: each is a tile of a larger result. This has every key's first index along the first
+    /// few axes, one key after another. A mean divides by what covers each element, and one that no tile covers is 0.
+    pub at: *const u64,
+    pub at_length: usize,
+    /// The first few extents of that result. The others are just large enough.
+    pub shape: *const u64,
+    pub shape_length: usize,
+    /// For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep
+    /// their own.
+    pub r#type: i64,
 }
 
 /// One export or total. It belongs to its listing, and grows only at the end.
@@ -91,6 +161,8 @@ pub struct gpuferry_entry {
     pub op: i32,
     /// For a total, how many partials it has. Else 0.
     pub partials: u32,
+    /// For a tree, how many leaves it has. Its array's data is NULL. Else 0.
+    pub leaves: u64,
 }
 
 #[repr(C)]

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::predictor::{KEEP_AWAKE_PERIOD, WINDOW, WaitPredictor};
-use crate::model::Result;
+use crate::model::{MAX_OUTLINE_BYTES, Result};
 use crate::os::sync::Spin;
 use crate::os::{Channel, Endpoint, Handle};
 
@@ -31,8 +31,9 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// The largest legal message is an answer about 100,000 keys of 32 dimensions.
-    const WIDEST: Self = Self { size_bytes: 64 << 20, number_bytes: 64 << 20, handles: MAX_HANDLES };
+    /// The largest legal messages are an outline, and an answer about 100,000 keys of 32 dimensions.
+    const WIDEST: Self =
+        Self { size_bytes: MAX_OUTLINE_BYTES + USUAL_BYTES, number_bytes: 64 << 20, handles: MAX_HANDLES };
 }
 
 /// A message's body, which ends early once its allowance of number bytes is spent.

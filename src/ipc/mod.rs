@@ -6,12 +6,16 @@ pub mod patience;
 mod predictor;
 mod protocol;
 mod stager;
+mod values;
 
 pub use address::{SpaceAddress, stable_hash};
 pub use connection::{Bounds, Connection, MAX_HANDLES, connect_or_start, is_hang_up};
 pub use protocol::{
-    Addition, BlockUsage, Collection, Export, Exporter, Hello, HoldId, Listed, ListedTotal, MAX_KEEP_AWAKES,
-    MemberId, OLDEST_VERSION, Outcome, PAGE_LENGTH, PartialId, Publication, RESTART_ADVICE, Reply, Request,
-    Revision, STALL_MS, Search, Summary, Tag, VERSION, Welcome, stalled, version_of,
+    BlockUsage, Collection, Exporter, Hello, HoldId, Listed, ListedTotal, MAX_KEEP_AWAKES, MemberId,
+    OLDEST_VERSION, Outcome, PAGE_LENGTH, Publication, RESTART_ADVICE, Reply, Request, Revision, STALL_MS,
+    Search, Tag, VERSION, Welcome, stalled,
 };
 pub use stager::{Span, StagerRequest};
+pub use values::{
+    Addition, AdditionExtension, Export, ExportedTree, PartialId, Summary, SummaryExtension, version_of,
+};

@@ -9,19 +9,22 @@
 //! later, by any process, where [`SENDS_ARRIVE_IN_ORDER`](crate::os::SENDS_ARRIVE_IN_ORDER).
 //!
 //! The encoding has no field names, so a message never changes. A new version only appends variants, and a
-//! keeper sends those only in answer to requests of that version, or if they are types, only to a process of
+//! keeper sends those only in answer to requests of that version, or if they are types or extensions, only to a process of
 //! that version. A request that it doesn't know gets `VersionMismatch`. Every release speaks the older
 //! versions: a keeper can outlive its installation.
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::values::{Addition, Export, PartialId, Summary};
 
 use crate::model::{
-    Arithmetic, Block, BlockId, BlockKind, Error, GpuId, Layout, Lifetime, Location, Op, Origin, Reference,
-    Serial, Type, Wait, error,
+    Arithmetic, Block, BlockId, BlockKind, Error, GpuId, Lifetime, Location, Op, Origin, OutlineId,
+    Reference, Serial, Wait, error,
 };
 
 pub const OLDEST_VERSION: u32 = 1;
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub const MAX_KEEP_AWAKES: u32 = 8;
 /// A shorter page of a listing is the last.
@@ -32,8 +35,6 @@ pub type MemberId = u64;
 pub type HoldId = u64;
 /// Chosen by an exporter, to be told when an export's memory is free again.
 pub type Tag = u64;
-/// Chosen by a process, to tell apart its partials of one total.
-pub type PartialId = u64;
 
 /// How long a request of protocol 1 waits for another process to finish an addition or a collection that it has
 /// begun. Later processes can cancel, and wait without end.
@@ -60,15 +61,6 @@ pub struct Welcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Export {
-    pub layout: Layout,
-    /// `None` for an empty array.
-    pub location: Option<Location>,
-    pub came_from_gpu: bool,
-    pub is_writable: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Publication {
     pub export: Export,
     /// Makes it a total, whose export is an empty array.
@@ -87,13 +79,6 @@ pub struct Search {
     pub wait: Wait,
     /// Keep the memory from being used again until [`Request::Finish`].
     pub hold: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Addition {
-    pub layout: Layout,
-    pub came_from_gpu: bool,
-    pub partial: PartialId,
 }
 
 /// A partial at one time.
@@ -123,15 +108,6 @@ pub struct Collection {
     pub wait: Wait,
     /// Stop additions and hold the partials until [`Request::Finish`]. Without it, only describe the total.
     pub hold: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Summary {
-    pub arithmetic: Arithmetic,
-    /// Of the additions.
-    pub layout: Layout,
-    pub came_from_gpu: bool,
-    pub count: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,11 +175,19 @@ pub enum Request {
     AdoptBlock { kind: BlockKind, size_bytes: usize },
     /// Asks whether a hold may be kept for long. It changes nothing. → `Done`, or `NotAllCopies`
     HoldsCopies(HoldId),
+
+    // Version 3.
+    /// Lets the sender name an outline by its id, until it has dropped it as often as it added it. → `Done`
+    AddOutline(OutlineId, ByteBuf),
+    /// → `Done`
+    DropOutline(OutlineId),
+    /// → `Outline`, or `Missing` if its last user has gone
+    Outline(OutlineId),
 }
 
 impl Request {
     /// How many variants there are. A higher number belongs to a later version.
-    pub const VARIANTS: u32 = 26;
+    pub const VARIANTS: u32 = 29;
 
     pub fn has_reply(&self) -> bool {
         !matches!(
@@ -229,11 +213,14 @@ impl Request {
     pub fn version(&self) -> u32 {
         use Request::*;
         match self {
+            Publish(Publication { total: Some(arithmetic), .. }) if !arithmetic.is_basic() => 3,
             Publish(Publication { export, .. })
-            | EndAddition { outcome: Outcome::Started(export, _), .. } => version_of(export.layout.element()),
-            BeginAddition { addition, .. } => version_of(addition.layout.element()),
-            PublishCopy(_) | FindCopies(_) | Commit { .. } | Cancel => 2,
-            PeekPartial { .. } | SwapPartial { .. } | AwaitChange | KeepAwake => 2,
+            | EndAddition { outcome: Outcome::Started(export, _), .. } => export.version(),
+            PublishCopy(Publication { export, .. }) => export.version().max(2),
+            BeginAddition { addition, .. } => addition.version(),
+            PeekPartial { addition, .. } | SwapPartial { addition, .. } => addition.version().max(2),
+            AddOutline(..) | DropOutline(_) | Outline(_) => 3,
+            FindCopies(_) | Commit { .. } | Cancel | AwaitChange | KeepAwake => 2,
             Usage | ClaimRoom { .. } | AdoptBlock { .. } | HoldsCopies(_) => 2,
             _ => 1,
         }
@@ -316,6 +303,9 @@ pub enum Reply {
     NoOrphan {
         orphan_bytes: u64,
     },
+
+    // Version 3.
+    Outline(ByteBuf),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -350,11 +340,6 @@ pub struct ListedTotal {
     pub partials: u32,
     /// Of the partials.
     pub size_bytes: u64,
-}
-
-/// The oldest version that has the type. An older peer can't decode a message that holds it.
-pub fn version_of(element: Type) -> u32 {
-    if element.is_float8() { 2 } else { 1 }
 }
 
 /// How to get a keeper that speaks this library's protocol.

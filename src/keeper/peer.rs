@@ -3,16 +3,13 @@
 use std::io;
 
 use crate::ipc::{Bounds, Connection, Hello, MAX_KEEP_AWAKES, MemberId, Request};
-use crate::model::{MAX_KEYS_IN_CALL, MAX_NAME_BYTES, Reference};
+use crate::model::{MAX_KEYS_IN_CALL, MAX_OUTLINE_BYTES, Reference};
 use crate::os::{Channel, Handle};
 
 const HELLO: Bounds = Bounds { size_bytes: 4096, number_bytes: 64, handles: 0 };
-/// The largest is a search for the most names of the greatest length. A ticket takes at most 11 bytes.
-const REQUEST: Bounds = Bounds {
-    size_bytes: MAX_KEYS_IN_CALL * (MAX_NAME_BYTES + 4),
-    number_bytes: MAX_KEYS_IN_CALL * 20,
-    handles: 1,
-};
+/// The largest is an outline. A search has the most numbers: a ticket takes at most 11 bytes.
+const REQUEST: Bounds =
+    Bounds { size_bytes: MAX_OUTLINE_BYTES + 64, number_bytes: MAX_KEYS_IN_CALL * 20, handles: 1 };
 
 /// What the server must act on.
 pub enum Arrival {

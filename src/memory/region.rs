@@ -89,6 +89,29 @@ impl Region {
         unsafe { stream.copy_addresses(target, source, self.size_bytes) }
     }
 
+    /// Puts `bytes` at its start, which is host memory unless there are none.
+    ///
+    /// # Safety
+    /// It is alive and ours to write.
+    pub unsafe fn write(self, bytes: &[u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            let target = self.part(0, bytes.len())?.on_host()?.address as *mut u8;
+            // SAFETY: the caller's promise, and it has room for them.
+            unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        }
+        Ok(())
+    }
+
+    /// A copy of its bytes, which are host memory.
+    ///
+    /// # Safety
+    /// It is alive, and nothing writes to it meanwhile.
+    pub unsafe fn read(self) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { std::slice::from_raw_parts(self.on_host()?.address as *const u8, self.size_bytes) }
+            .to_vec())
+    }
+
     pub fn check_same_size(self, source: Self) -> Result<()> {
         if self.size_bytes != source.size_bytes {
             bail!(InternalError, "{} bytes can't be copied into {}", source.size_bytes, self.size_bytes);

@@ -10,6 +10,7 @@ use super::buffer_table;
 use super::buffer_table::Rule;
 use super::copy_side::{CopySide, Pinning};
 use super::elements::Elements;
+use super::known::KnownMemory;
 use super::region::Region;
 use crate::cuda::{self, Allocation, Fence, Gpu, MemoryKind};
 use crate::model::{
@@ -52,6 +53,13 @@ impl View {
     /// # Safety
     /// If the array is memory of this process, it is the caller's to read, or to write, while the view lasts.
     pub unsafe fn new(array: Array, access: Access) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::dense(array, access, &mut KnownMemory::default()) }
+    }
+
+    /// # Safety
+    /// As for [`new`](Self::new).
+    unsafe fn dense(array: Array, access: Access, known: &mut KnownMemory) -> Result<Self> {
         let mut view = Self {
             array,
             scattered: None,
@@ -72,10 +80,10 @@ impl View {
             bail!(InvalidArgument, "the data of a {} array is NULL", view.layout());
         }
         let is_known = view.apply_buffer_rules(address)?;
-        view.allocation = cuda::inspect(address);
+        view.allocation = known.inspect(address);
         match view.array.place {
             Place::Host => view.check_on_host()?,
-            Place::Gpu(ordinal) => view.check_on_gpu(ordinal, is_known)?,
+            Place::Gpu(ordinal) => view.check_on_gpu(ordinal, is_known, known)?,
         }
         Ok(view)
     }
@@ -84,18 +92,22 @@ impl View {
     ///
     /// # Safety
     /// As for [`new`](Self::new).
-    pub unsafe fn with_strides(array: Array, strides: &[i64], access: Access) -> Result<Self> {
+    pub unsafe fn with_strides(
+        array: Array,
+        strides: Option<&[i64]>,
+        access: Access,
+        known: &mut KnownMemory,
+    ) -> Result<Self> {
         // SAFETY: the caller's promise. What lies between the elements is checked, but never touched.
-        let new =
-            |address, layout| unsafe { Self::new(Array { address, place: array.place, layout }, access) };
+        let mut new = |address, layout| unsafe {
+            Self::dense(Array { address, place: array.place, layout }, access, known)
+        };
         let (address, layout) = (array.address, array.layout);
-        if layout.is_empty() || address == 0 {
+        let Some(strides) = strides.filter(|_| !layout.is_empty() && address != 0) else {
             return new(address, layout);
-        }
+        };
         let (own, span) = Strides::new(&layout, strides)?;
-        let mut orders =
-            [layout.order(), layout.order().other()].into_iter().map(|order| layout.with_order(order));
-        if let Some(dense) = orders.find(|dense| Strides::dense(dense) == own) {
+        if let Some(dense) = own.as_dense(&layout) {
             return new(address, dense);
         }
         if access == Access::Write && !own.keep_elements_apart(&layout) {
@@ -117,6 +129,18 @@ impl View {
 
     pub fn is_dense(&self) -> bool {
         self.scattered.is_none()
+    }
+
+    /// `None` if it is dense.
+    pub fn strides(&self) -> Option<&Strides> {
+        self.scattered.as_ref().map(|scattered| &scattered.strides)
+    }
+
+    /// Whether each element is the other's of the same indices.
+    pub fn is_same(&self, other: &View) -> bool {
+        let (own, others) = (self.own_layout(), other.own_layout());
+        (self.identity, self.strides()) == (other.identity, other.strides())
+            && own.check_takes(others, !own.order_matters(), "").is_ok()
     }
 
     /// Whether its elements lie as those of `dense`, which has its shape.
@@ -205,7 +229,7 @@ impl View {
         Ok(())
     }
 
-    fn check_on_gpu(&mut self, ordinal: u32, is_known: bool) -> Result<()> {
+    fn check_on_gpu(&mut self, ordinal: u32, is_known: bool, known: &mut KnownMemory) -> Result<()> {
         let (address, size_bytes) = (self.array.address, self.size_bytes());
         let Some(allocation) = self.allocation else {
             let advice = match os::is_readable(address, 1) {
@@ -221,7 +245,7 @@ impl View {
                 allocation.ordinal
             );
         }
-        let gpu = Gpu::open(ordinal)?;
+        let gpu = known.gpu(ordinal)?;
         let reach = allocation.reach(&gpu, address, size_bytes)?;
         if reach < size_bytes {
             return Err(self.too_short("allocation", reach));
@@ -240,8 +264,12 @@ impl View {
 
     /// Stands for the caller's work on the array.
     pub fn fence(&self, stream: CallerStream) -> Result<Fence> {
-        buffer_table::wait_for_windows(&self.array, stream)?;
+        self.wait_for_windows(stream)?;
         Fence::for_array(stream, self.gpu.as_ref(), self.allocation.as_ref())
+    }
+
+    pub(super) fn wait_for_windows(&self, stream: CallerStream) -> Result<()> {
+        buffer_table::wait_for_windows(&self.array, stream)
     }
 
     pub fn assert_writable(&self) {

@@ -180,13 +180,3 @@ pub(crate) struct Array {
     pub place: Place,
     pub layout: Layout,
 }
-
-/// What a read would give.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Description {
-    /// Its type, order and shape.
-    pub layout: Layout,
-    /// Whether any source came from a GPU.
-    pub came_from_gpu: bool,
-}

@@ -87,6 +87,34 @@ impl Type {
         matches!(self, Type::ComplexF32 | Type::ComplexF64)
     }
 
+    /// Complex types are.
+    pub(crate) const fn is_float(self) -> bool {
+        self as u8 >= Type::F16 as u8
+    }
+
+    /// The type in which its values are folded when `wanted` is asked for, unless that would lose range or precision.
+    /// Any float will do for integers, and complex values stay complex.
+    pub(crate) fn widened_to(self, wanted: Type) -> Option<Type> {
+        let is_signed = |integer| matches!(integer, Type::I8 | Type::I16 | Type::I32 | Type::I64);
+        let (own, part) = (self.part(), wanted.part());
+        let is_wider = match (own.is_float(), part.is_float()) {
+            _ if own == part || own == Type::Bool => true,
+            (false, false) => part.size_bytes() > own.size_bytes() && (is_signed(part) || !is_signed(own)),
+            (true, true) => part.size_bytes() > own.size_bytes(),
+            (_, is_float) => is_float,
+        };
+        is_wider.then_some(match part {
+            Type::F32 if self.is_complex() => Type::ComplexF32,
+            Type::F64 if self.is_complex() => Type::ComplexF64,
+            _ => wanted,
+        })
+    }
+
+    /// A type that can take the values of both.
+    pub(crate) fn promoted(self, other: Type) -> Type {
+        self.widened_to(other).or(other.widened_to(self)).unwrap_or(Type::F64)
+    }
+
     /// These types travel, but can't be reduced.
     pub(crate) const fn is_float8(self) -> bool {
         matches!(self, float8!())

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::array::Layout;
 use super::element::Type;
 use super::error::{Result, bail};
+use super::extension::encode_with_extension;
+use super::outline_id::OutlineId;
 
 /// How a reduction folds.
 // The numbers belong to the C API and the order to the protocol: only append.
@@ -19,11 +21,51 @@ pub enum Op {
     Min,
     Max,
     Mean,
+    /// A sum that leaves out NaN.
+    NanSum,
+    /// A mean that leaves out NaN. That of no terms is NaN.
+    NanMean,
+    /// Each branch of a tree has [its own](crate::Options::operations).
+    ByBranch,
 }
+
+/// A pattern for the operations that [`Fold::new`] refuses, which keeps a `match` exhaustive.
+macro_rules! later_ops {
+    () => {
+        Op::NanSum | Op::NanMean | Op::ByBranch
+    };
+}
+
+pub(crate) use later_ops;
 
 impl Op {
     #[doc(hidden)]
-    pub const ALL: [Op; 5] = [Op::Sum, Op::Prod, Op::Min, Op::Max, Op::Mean];
+    pub const ALL: [Op; 8] =
+        [Op::Sum, Op::Prod, Op::Min, Op::Max, Op::Mean, Op::NanSum, Op::NanMean, Op::ByBranch];
+    /// Those of the first release, which a [`Fold`] can have.
+    pub(crate) const BASIC: [Op; 5] = [Op::Sum, Op::Prod, Op::Min, Op::Max, Op::Mean];
+
+    /// From its name, in any case.
+    #[doc(hidden)]
+    pub fn parse(name: &str) -> Option<Op> {
+        Op::ALL
+            .into_iter()
+            .find(|&op| op != Op::ByBranch && name.trim().eq_ignore_ascii_case(&op.to_string()))
+    }
+
+    /// The nearest that the first release has.
+    #[doc(hidden)]
+    pub fn without_nan(self) -> Op {
+        match self {
+            Op::NanSum | Op::ByBranch => Op::Sum,
+            Op::NanMean => Op::Mean,
+            basic => basic,
+        }
+    }
+
+    pub(crate) fn takes_weights(self) -> bool {
+        matches!(self, Op::Sum | Op::Mean | Op::NanSum | Op::NanMean)
+    }
 }
 
 impl Display for Op {
@@ -34,6 +76,9 @@ impl Display for Op {
             Op::Min => "min",
             Op::Max => "max",
             Op::Mean => "mean",
+            Op::NanSum => "nansum",
+            Op::NanMean => "nanmean",
+            Op::ByBranch => "reduce",
         })
     }
 }
@@ -52,6 +97,9 @@ pub struct Fold {
 impl Fold {
     /// `saturate` concerns integer sums and products, at each operand. `omit_nan` concerns min and max.
     pub fn new(op: Op, element: Type, saturate: bool, omit_nan: bool) -> Result<Fold> {
+        if !Op::BASIC.contains(&op) {
+            bail!(InvalidArgument, "this call takes only sum, prod, min, max and mean");
+        }
         if element.is_float8() {
             bail!(
                 InvalidArgument,
@@ -81,15 +129,40 @@ impl Fold {
     }
 }
 
-/// All that a caller can say about how to fold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How to fold, as a total remembers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arithmetic {
     pub op: Op,
     pub saturate: bool,
     pub omit_nan: bool,
+    pub extension: Option<ArithmeticExtension>,
+}
+
+encode_with_extension!(Arithmetic { op: Op, saturate: bool, [omit_nan + extension: ArithmeticExtension] });
+
+/// One of the two is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArithmeticExtension {
+    /// A wider type.
+    pub element: Option<Type>,
+    /// The tree of each branch's operation.
+    pub operations: Option<OutlineId>,
 }
 
 impl Arithmetic {
+    /// Whether a [`Fold`] can do it, and protocol 1 can say it.
+    pub fn is_basic(self) -> bool {
+        Op::BASIC.contains(&self.op) && self.extension.is_none()
+    }
+
+    pub fn element(self) -> Option<Type> {
+        self.extension?.element
+    }
+
+    pub fn operations(self) -> Option<OutlineId> {
+        self.extension?.operations
+    }
+
     pub fn fold(self, element: Type) -> Result<Fold> {
         Fold::new(self.op, element, self.saturate, self.omit_nan)
     }
@@ -104,7 +177,7 @@ impl Arithmetic {
         let first = earlier.unwrap_or(new);
         let name = |index: usize| ["the total's first addition", "this addition"][index].to_owned();
         let joined = first.with_element(common_type(&[(0, first), (1, new)], &name, Layout::same_shape)?)?;
-        self.result(&joined).map(|_| joined)
+        if self.is_basic() { self.result(&joined).map(|_| joined) } else { Ok(joined) }
     }
 }
 

@@ -8,6 +8,10 @@ pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_KEYS_IN_CALL: usize = 100_000;
 pub const MAX_KEYS_IN_SPACE: usize = 1_000_000;
 pub const MAX_PROCESSES: usize = 1_000;
+/// Of a tree. Its keys count as text.
+pub const MAX_LEAVES: usize = 100_000;
+pub const MAX_LEVELS: usize = 64;
+pub const MAX_TEXT_BYTES: usize = 64 << 20;
 
 pub fn check_name(what: &str, name: &str) -> Result<()> {
     match name.len() {

@@ -62,6 +62,8 @@ pub struct Options {
     pub any_order: bool,
     /// For a caller that was written before those types, and would take their size for 0.
     pub refuses_float8: bool,
+    /// For a caller that was written before trees.
+    pub refuses_trees: bool,
     pub wait: Wait,
     pub stream: CallerStream,
     pub routes: Routes,
@@ -73,7 +75,7 @@ pub struct Options {
 
 impl Options {
     pub fn arithmetic(&self, op: Op) -> Arithmetic {
-        Arithmetic { op, saturate: self.saturate, omit_nan: self.omit_nan }
+        Arithmetic { op, saturate: self.saturate, omit_nan: self.omit_nan, extension: None }
     }
 }
 
@@ -87,6 +89,7 @@ impl Default for Options {
             no_replace: false,
             any_order: false,
             refuses_float8: false,
+            refuses_trees: false,
             wait: Wait::Never,
             stream: CallerStream::default(),
             routes: Routes::ANY,

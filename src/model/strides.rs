@@ -41,6 +41,18 @@ impl Strides {
         })
     }
 
+    /// The same elements as those of `shape`, with the axes of `other`. The two differ only in axes of length 1.
+    pub fn spread_over(&self, shape: &[u64], other: &[u64]) -> Self {
+        let mut own = self.0.iter().zip(shape).filter(|&(_, &extent)| extent > 1).map(|(&stride, _)| stride);
+        Self(other.iter().map(|&extent| if extent > 1 { own.next().unwrap_or(0) } else { 0 }).collect())
+    }
+
+    /// The layout in whichever order these are dense, preferring its own. It is not empty.
+    pub fn as_dense(&self, layout: &Layout) -> Option<Layout> {
+        let orders = [layout.order(), layout.order().other()];
+        orders.into_iter().map(|order| layout.with_order(order)).find(|dense| Self::dense(dense) == *self)
+    }
+
     pub fn along(&self, axis: usize) -> isize {
         self.0.get(axis).copied().unwrap_or(0)
     }

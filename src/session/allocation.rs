@@ -1,10 +1,12 @@
 //! Finding room for an array: which kind of block, and what to do when memory is short.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 
+use super::slots::Slots;
 use super::state::Session;
 use crate::cuda::{DeviceMemory, Gpu};
 use crate::ipc::{Reply, Request};
@@ -106,6 +108,12 @@ impl Session {
         }
         check_host_allowed(gpu, allowed)?;
         self.slot(&Backing::Host, size_bytes, false)
+    }
+
+    /// Adds room on the host for a tree's host part, unless that is empty.
+    pub fn slots_with_host_part(&self, main: Option<Slot>, host_bytes: usize) -> Result<Slots> {
+        let host = (host_bytes > 0).then(|| self.slot(&Backing::Host, host_bytes, false)).transpose()?;
+        Ok(Slots([host.map(Arc::new), main.map(Arc::new)]))
     }
 
     /// `None` if this process has pinned enough, or can't pin.

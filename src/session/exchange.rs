@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::recalls::Recalls;
 use crate::ipc::patience::Silence;
 use crate::ipc::{Connection, Outcome, PartialId, Reply, Request, Tag};
-use crate::model::{BlockId, Reference, Result, Serial, Wait};
+use crate::model::{BlockId, OutlineId, Reference, Result, Serial, Wait};
 use crate::os::Handle;
 
 /// It must be brought to its end or abandoned, since the keeper takes a closed connection for a death.
@@ -35,6 +35,7 @@ pub enum Grant {
     Addition(Serial, PartialId),
     Block(BlockId),
     Adoption,
+    Outline(OutlineId),
     /// A copy, or an addition, stays if it was counted. Its slot comes back if not.
     Slot(Tag),
     /// The same, but its owner doesn't know that it must leave the memory alone.
@@ -108,6 +109,7 @@ impl Grant {
             Request::Seal { collection, .. } if collection.hold => Grant::Hold,
             Request::BeginAddition { total, addition } => Grant::Addition(*total, addition.partial),
             Request::AddBlock(block) => Grant::Block(block.id),
+            Request::AddOutline(id, _) => Grant::Outline(*id),
             Request::AdoptBlock { .. } => Grant::Adoption,
             other => other.handed_over().map_or(Grant::Nothing, Grant::Slot),
         }
@@ -123,6 +125,7 @@ impl Grant {
                 Request::EndAddition { total, partial, outcome: Outcome::Untouched }
             }
             (&Grant::Block(id), Reply::Done) => Request::SyncBlocks { retired: vec![id], mapped: Vec::new() },
+            (&Grant::Outline(id), Reply::Done) => Request::DropOutline(id),
             (Grant::Adoption, Reply::Adopted(start)) => {
                 Request::SyncBlocks { retired: vec![start.block.id], mapped: Vec::new() }
             }

@@ -36,15 +36,24 @@ impl Hold {
         self.exports.iter().any(|(_, export)| export.came_from_gpu)
     }
 
+    /// Passes it on, and leaves one that holds nothing.
+    pub fn take(&mut self) -> Self {
+        Self {
+            session: self.session.clone(),
+            keys: self.keys.clone(),
+            exports: self.exports.clone(),
+            id: self.id.take(),
+        }
+    }
+
     /// Lets the hold outlast this object, where it can, until these children have ended.
     pub fn keep_for(&mut self, heirs: os::Heirs) {
         self.session.inherited.keep_hold(&self.session.client, heirs, &mut self.id);
     }
 
     pub fn check_apart_from(&self, target: &View) -> Result<()> {
-        let is_target = |(_, export): &(Serial, Export)| {
-            export.location.as_ref().is_some_and(|at| Some(at.block.id) == target.identity.0)
-        };
+        let Some(block) = target.identity.0 else { return Ok(()) };
+        let is_target = |(_, export): &(Serial, Export)| export.slots().any(|(at, _)| at.block.id == block);
         match self.exports.iter().position(is_target) {
             Some(index) => bail!(InvalidArgument, "the target overlaps {}", self.label(index)),
             None => Ok(()),

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use super::exchange::{Exchange, Grant};
 use super::pause::{Pause, Paused};
 use super::recalls::Recalls;
+use super::slots::Slots;
 use super::state::Session;
 use crate::ipc::patience::{Patience, is_given_up, last_chance, pending};
 use crate::ipc::{Export, Publication, Reply, Request};
-use crate::memory::Slot;
 use crate::model::{
     Arithmetic, Error, Key, Lifetime, Options, Reference, Result, Serial, Status, Ticket, error,
 };
@@ -103,17 +103,17 @@ impl<'a> Handover<'a> {
 }
 
 impl Session {
-    /// `slot` is kept from the pool until the export has been released and read.
+    /// The slots are kept from the pool until the export has been released and read.
     pub fn publish(
         self: &Arc<Self>,
         name: Option<String>,
         export: Export,
         content: Content,
-        slot: Option<Arc<Slot>>,
+        slots: Slots,
         options: &Options,
         handover: Handover,
     ) -> Result<Ticket> {
-        let tag = self.keep_until_freed(slot);
+        let tag = self.keep_until_freed(slots);
         let lifetime =
             options.lifetime.unwrap_or(if name.is_some() { Lifetime::Kept } else { Lifetime::Space });
         let total = if let Content::Total(arithmetic) = content { Some(arithmetic) } else { None };

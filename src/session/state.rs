@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use super::client::KeeperClient;
 use super::inherited::Inherited;
+use super::outlines::Outlines;
 use super::partial_predictor::PartialPredictor;
+use super::slots::Slots;
 use crate::compute::copy_by_folding;
-use crate::cuda::Gpu;
+use crate::cuda::{Device, Gpu};
 use crate::ipc::patience::Silence;
 use crate::ipc::{Reply, Request, SpaceAddress, Tag};
-use crate::memory::{Pool, Slot};
+use crate::memory::Pool;
 use crate::model::{Block, BlockId, GpuId, Result, Ticket, error};
 use crate::os::Handle;
 use crate::os::sync::lock;
@@ -23,13 +25,16 @@ pub struct Session {
     pub pool: Pool,
     pub inherited: Inherited,
     /// The room of each export that the keeper has not yet called free.
-    pub published: Mutex<HashMap<Tag, Arc<Slot>>>,
+    pub published: Mutex<HashMap<Tag, Slots>>,
+    pub outlines: Outlines,
     pub partial_predictor: PartialPredictor,
     /// The size of the last spare slot, if the keeper had to be asked for it.
     pub(super) asked_for_bytes: AtomicUsize,
     last_tag: AtomicU64,
     /// The GPU that last read one of this process's exports.
     pub(super) read_on: Mutex<Option<GpuId>>,
+    /// The GPU that this process's last read filled a target on.
+    pub filled_on: Mutex<Option<&'static Device>>,
     /// Held from asking what is free until it is back in the pool, so that no block is made needlessly.
     syncing: Mutex<()>,
     pub client: KeeperClient,
@@ -42,10 +47,12 @@ impl Session {
             pool: Pool::default(),
             inherited: Inherited::default(),
             published: Mutex::default(),
+            outlines: Outlines::default(),
             partial_predictor: PartialPredictor::default(),
             asked_for_bytes: 0.into(),
             last_tag: 0.into(),
             read_on: Mutex::default(),
+            filled_on: Mutex::default(),
             syncing: Mutex::default(),
             client: KeeperClient::connect(address)?,
         })
@@ -59,15 +66,15 @@ impl Session {
         *lock(&self.read_on) == Some(gpu.device().id)
     }
 
-    /// Keeps `slot` from the pool until the keeper gives the tag back.
-    pub fn keep_until_freed(&self, slot: Option<Arc<Slot>>) -> Tag {
+    /// Keeps `slots` from the pool until the keeper gives the tag back.
+    pub fn keep_until_freed(&self, slots: Slots) -> Tag {
         let tag = self.last_tag.fetch_add(1, Ordering::Relaxed);
-        lock(&self.published).extend(slot.map(|slot| (tag, slot)));
+        lock(&self.published).extend((!slots.is_empty()).then_some((tag, slots)));
         tag
     }
 
     /// The room of a partial that the keeper has just named. It can have gone since, with its total or its keeper.
-    pub fn partial(&self, tag: Tag) -> Result<Arc<Slot>> {
+    pub fn partial(&self, tag: Tag) -> Result<Slots> {
         let slot = lock(&self.published).get(&tag).cloned();
         slot.ok_or_else(|| self.client.check_alive().err().unwrap_or(error!(Gone, "the total was released")))
     }

@@ -1,49 +1,45 @@
 //! Adding in place, between two words to the keeper.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
-use super::partial::{addition_of, fold_source, partial_in};
-use crate::api::callers_work::packed;
-use crate::compute::Reduction;
+use super::partial::{Addend, Folding};
 use crate::cuda::Fence;
 use crate::ipc::patience::last_chance;
-use crate::ipc::{Addition, Outcome, Reply, Request, Tag};
-use crate::memory::{Backing, Recheck, Scratch, Slot, View};
-use crate::model::{Arithmetic, Key, Layout, Result, Route, Routes, Serial, Status, bail};
+use crate::ipc::{Outcome, Reply, Request, Tag};
+use crate::memory::{Backing, Recheck};
+use crate::model::{GPU_PART, HOST_PART, Key, Result, Routes, Serial, Status, bail};
 use crate::session::{Finder, Reservation, Session, check_host_allowed, prefers_host};
-use crate::transfer::Sources;
 
 /// The caller's work is done. Collectors wait for this fold, and a death in its middle spoils the total.
-pub fn add_in_place(finder: &mut Finder, key: &Key, source: &View) -> Result<Routes> {
+pub fn add_in_place(finder: &mut Finder, key: &Key, addend: &Addend) -> Result<Routes> {
     let (total, options) = (finder.find_total("accumulate", key)?, finder.options);
     let prefers_host = prefers_host(options.routes)?;
     let mut begin = |order| {
-        let addition = addition_of(source, order, prefers_host);
+        let addition = addend.addition(order, prefers_host);
         finder
             .ask_of_total(key, Request::BeginAddition { total, addition: addition.clone() })
             .map(|reply| (addition, reply))
     };
-    // Only the keeper knows the order of the total's first addition.
-    let own_order = source.own_layout().order();
-    let begun = begin(own_order).or_else(|refusal| match refusal.status {
-        Status::Mismatch if options.any_order => begin(own_order.other()),
+    let (own_order, other_order) = addend.orders();
+    let begun = begin(own_order).or_else(|refusal| match (refusal.status, other_order) {
+        (Status::Mismatch, Some(order)) if options.any_order => begin(order),
         _ => Err(refusal),
     });
-    let (Addition { layout, partial, .. }, Reply::Begun { arithmetic, partial: tag }) = begun? else {
+    let (addition, Reply::Begun { arithmetic, partial: tag }) = begun? else {
         bail!(InternalError, "the keeper did not begin the addition");
     };
-    let mut addition = BegunAddition {
+    let mut begun = BegunAddition {
         session: &finder.session,
         total,
-        partial,
+        partial: addition.partial,
         outcome: Some(Outcome::Untouched),
         is_touched: false.into(),
         reservation: None,
     };
+    let folding = addend.folding(begun.session, arithmetic, &addition)?;
     last_chance()?;
-    let routes = addition.fold(arithmetic, tag, source, &layout, options.routes)?;
-    addition.end().map(|()| routes)
+    let routes = begun.fold(addend, &folding, tag, options.routes)?;
+    begun.end().map(|()| routes)
 }
 
 /// An addition that the keeper has let begin. However it ends, the keeper is told.
@@ -60,60 +56,40 @@ struct BegunAddition<'a> {
 }
 
 impl BegunAddition<'_> {
-    /// `tag` stands for the partial, if there is one yet. `layout` is the source's, in the total's order.
+    /// `tag` stands for the partial, if there is one yet.
     fn fold(
         &mut self,
-        arithmetic: Arithmetic,
+        addend: &Addend,
+        folding: &Folding,
         tag: Option<Tag>,
-        source: &View,
-        layout: &Layout,
         allowed: Routes,
     ) -> Result<Routes> {
-        let (session, gpu) = (self.session, source.gpu.as_ref());
-        let partial = tag.filter(|_| !layout.is_empty()).map(|tag| session.partial(tag)).transpose()?;
-        let reduction = Reduction::into_partial(arithmetic, layout, partial.as_deref().map(Slot::region))?;
-        let slot = match partial {
-            None if !layout.is_empty() => {
-                Some(Arc::new(session.shareable_slot(gpu, reduction.result.size_bytes(), allowed)?))
+        let (session, gpu, sizes) = (self.session, addend.value.gpu(), addend.slot_bytes(folding)?);
+        let carry = tag.filter(|_| sizes != [0; 2]).map(|tag| session.partial(tag)).transpose()?;
+        let slots = match &carry {
+            Some(partial) => partial.clone(),
+            None => {
+                let main =
+                    (sizes[GPU_PART] > 0).then(|| session.shareable_slot(gpu, sizes[GPU_PART], allowed));
+                session.slots_with_host_part(main.transpose()?, sizes[HOST_PART])?
             }
-            partial => partial,
         };
-        let mut routes = Routes::NONE;
-        if let Some(slot) = &slot {
-            let is_on_host = *slot.backing() == Backing::Host;
-            if is_on_host {
+        if let Some(slot) = slots.main() {
+            if *slot.backing() == Backing::Host {
                 check_host_allowed(gpu, allowed)?;
             }
             gpu.map_or(Ok(()), |gpu| slot.mapping().check_not_purged(gpu, Recheck::AfterReset))?;
-            let scratch = (!source.lies_as(layout))
-                .then(|| packed(session, source, layout, &Fence::default()))
-                .transpose()?;
-            let dense = scratch.as_ref().map(Scratch::region);
-            let sources = match gpu {
-                Some(gpu) if is_on_host => Some(Sources::downloaded(gpu, dense.unwrap_or(source.region()))?),
-                _ => dense.map(|dense| Sources::in_place(gpu, [dense])).transpose()?,
-            };
-            routes.add(if is_on_host { Route::Host } else { Route::Mapped });
-            self.reservation = Some(session.client.reserve()?);
-            // SAFETY: the slot holds the partial, and the keeper lets nobody else use it until the addition ends.
-            unsafe {
-                match sources {
-                    Some(sources) => reduction.run(sources.noting_writes(&self.is_touched), slot.region()),
-                    None => {
-                        fold_source(&reduction, source, slot.region(), &Fence::default(), &self.is_touched)
-                    }
-                }
-            }?;
-        } else {
-            self.reservation = Some(session.client.reserve()?);
         }
-        self.outcome = Some(match tag {
-            Some(_) => Outcome::Added,
-            None => Outcome::Started(
-                partial_in(slot.as_deref(), reduction.result, source),
-                session.keep_until_freed(slot),
-            ),
-        });
+        let started = tag.is_none().then(|| addend.partial_in(folding, &slots)).transpose()?;
+        self.reservation = Some(session.client.reserve()?);
+        // SAFETY: the slots hold the partial, and the keeper lets nobody else use it until the addition ends.
+        let routes = unsafe {
+            addend.fold(session, folding, (carry.as_ref(), &slots), &Fence::default(), &self.is_touched)
+        }?;
+        self.outcome = Some(
+            started
+                .map_or(Outcome::Added, |export| Outcome::Started(export, session.keep_until_freed(slots))),
+        );
         Ok(routes)
     }
 

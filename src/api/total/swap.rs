@@ -3,13 +3,12 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::partial::{addition_of, fold_source, partial_in};
-use crate::compute::Reduction;
+use super::partial::Addend;
 use crate::cuda::Fence;
 use crate::ipc::{Reply, Request};
-use crate::memory::{Backing, Recheck, Slot, View};
-use crate::model::{Error, Key, Options, Result, Status, Wait};
-use crate::session::{Finder, Handover, MAX_SPARE_BYTES, Session, about_total, prefers_host};
+use crate::memory::{Backing, Recheck, Slot};
+use crate::model::{Error, GPU_PART, HOST_PART, Key, Options, Result, Status, Wait};
+use crate::session::{Finder, Handover, MAX_SPARE_BYTES, Session, Slots, about_total, prefers_host};
 
 /// Behind the caller's work, folds partial + source into a spare slot, and swaps that in once it is whole. The
 /// work may take minutes, so until then it holds nothing: nobody waits, and a death changes nothing.
@@ -17,18 +16,20 @@ use crate::session::{Finder, Handover, MAX_SPARE_BYTES, Session, about_total, pr
 pub fn add_by_swapping(
     session: &Arc<Session>,
     key: &Key,
-    source: &View,
+    addend: &Addend,
     fence: &Fence,
     options: &Options,
     handover: Handover,
 ) -> Result<bool> {
-    let applies = session.client.speaks_2() && source.is_dense() && !prefers_host(options.routes)?;
+    let applies = session.client.speaks_2()
+        && addend.value.plain_array().is_none_or(|array| array.is_dense())
+        && !prefers_host(options.routes)?;
     let Some(gpu) =
-        source.gpu.as_ref().filter(|gpu| applies && gpu.device().can_share() && fence.is_pending())
+        addend.value.gpu().filter(|gpu| applies && gpu.device().can_share() && fence.is_pending())
     else {
         return Ok(false);
     };
-    let addition = addition_of(source, source.layout().order(), false);
+    let addition = addend.addition(addend.orders().0, false);
     let peek = |total| match session.partial_predictor.expected(total, addition.partial) {
         Some(arithmetic) => Ok((total, Reply::Partial { arithmetic, base: None })),
         None => {
@@ -48,21 +49,25 @@ pub fn add_by_swapping(
 
     let partial = base
         .and_then(|base| session.partial(base.tag).ok())
-        .filter(|slot| matches!(slot.backing(), Backing::Vmm(_)));
-    let reduction =
-        Reduction::into_partial(arithmetic, source.layout(), partial.as_deref().map(Slot::region))?;
-    if partial.is_some() != base.is_some() || reduction.result.size_bytes() > MAX_SPARE_BYTES {
+        .filter(|slots| matches!(slots.main().map(Slot::backing), Some(Backing::Vmm(_))));
+    let folding = addend.folding(session, arithmetic, &addition)?;
+    let sizes = addend.slot_bytes(&folding)?;
+    if partial.is_some() != base.is_some() || sizes.iter().sum::<usize>() > MAX_SPARE_BYTES {
         return Ok(false);
     }
-    let Some(spare) = session.spare_slot(gpu, reduction.result.size_bytes())? else { return Ok(false) };
+    let Some(spare) = session.spare_slot(gpu, sizes[GPU_PART])? else { return Ok(false) };
+    let spare = session.slots_with_host_part(Some(spare), sizes[HOST_PART])?;
     // SAFETY: the spare is ours alone, and `partial` keeps the carry from being used again. If another thread
     // changes the carry meanwhile, the keeper refuses the swap.
-    unsafe { fold_source(&reduction, source, spare.region(), fence, &Cell::default()) }?;
+    unsafe { addend.fold(session, &folding, (partial.as_ref(), &spare), fence, &Cell::default()) }?;
     // The spare may lie in a sound block, where nobody could tell later.
-    partial.map_or(Ok(()), |slot| slot.mapping().check_not_purged(gpu, Recheck::IfWatched))?;
+    partial
+        .as_ref()
+        .and_then(Slots::main)
+        .map_or(Ok(()), |slot| slot.mapping().check_not_purged(gpu, Recheck::IfWatched))?;
 
-    let export = partial_in(Some(&spare), reduction.result, source);
-    let tag = session.keep_until_freed(Some(Arc::new(spare)));
+    let export = addend.partial_in(&folding, &spare)?;
+    let tag = session.keep_until_freed(spare);
     let partial = addition.partial;
     let reply = handover.ask(session, Request::SwapPartial { total, addition, base, export, tag }, None);
     let is_fresh_start = base.is_none() && matches!(reply, Ok(Reply::Swapped { .. }));

@@ -24,10 +24,10 @@ pub fn list(space: Option<&str>, as_json: bool, out: &mut dyn Write) -> Result<(
         [
             printable(&key(entry)),
             match entry.total {
-                Some(total) => format!("{} ({} of {})", layout.element(), total.op, total.count),
-                None => layout.element().to_string(),
+                Some(total) => format!("{} ({} of {})", type_name(entry), total.op, total.count),
+                None => type_name(entry),
             },
-            layout.shape_text(),
+            entry.leaves.map_or_else(|| layout.shape_text(), |count| format!("{count} leaves")),
             ByteSize(entry.size_bytes).to_string(),
             short_place(&entry.place),
             humantime::format_duration(Duration::from_secs(entry.age.as_secs())).to_string(),
@@ -71,6 +71,10 @@ fn short_place(place: &str) -> String {
     format!("{place:.12}")
 }
 
+fn type_name(entry: &Entry) -> String {
+    entry.leaves.map_or_else(|| entry.description.layout.element().to_string(), |_| "tree".into())
+}
+
 fn key(entry: &Entry) -> String {
     entry.name.clone().unwrap_or_else(|| entry.ticket.to_string())
 }
@@ -81,7 +85,8 @@ fn to_json(entry: &Entry) -> serde_json::Value {
         "key": key(entry),
         "ticket": entry.ticket.to_string(),
         "name": entry.name,
-        "type": layout.element().to_string(),
+        "type": type_name(entry),
+        "leaves": entry.leaves,
         "order": layout.order().to_string(),
         "shape": layout.shape(),
         "bytes": entry.size_bytes,

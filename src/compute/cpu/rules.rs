@@ -5,7 +5,7 @@ use std::convert::identity;
 use half::bf16;
 
 use super::loops::{Combine, Convert, Divide, combine, convert, divide_f32, divide_f64, narrow_f16};
-use crate::model::{Fold, Op, Type, float8};
+use crate::model::{Fold, Op, Type, float8, later_ops};
 
 /// The loops that make up a fold. Each takes addresses of `count` aligned elements.
 #[derive(Clone, Copy)]
@@ -60,6 +60,7 @@ macro_rules! integer_loops {
             (Op::Min, _) => Loops::new(combine!(<$t>::min)),
             (Op::Max, _) => Loops::new(combine!(<$t>::max)),
             (Op::Mean, _) => loops_in_doubles!(|x: $t| x as f64),
+            (later_ops!(), _) => unreachable!("`Fold::new` refuses them"),
         }
     };
 }
@@ -82,6 +83,7 @@ macro_rules! float_combine {
             (Op::Min, true) => combine!(|a: $t, b| pick(a, $widen(b), |a, b| (b < a) | a.is_nan())),
             (Op::Max, false) => combine!(|a: $t, b| pick(a, $widen(b), |a, b| (b > a) | b.is_nan())),
             (Op::Max, true) => combine!(|a: $t, b| pick(a, $widen(b), |a, b| (b > a) | a.is_nan())),
+            (later_ops!(), _) => unreachable!("`Fold::new` refuses them"),
         }
     };
 }
@@ -151,6 +153,7 @@ impl Loops {
             Op::Sum | Op::Mean => loops_in_doubles!(|byte: u8| f64::from(i32::from(byte).min(1))),
             Op::Prod | Op::Min => Loops { widen, ..Loops::new(combine!(u8::min)) },
             Op::Max => Loops { widen, ..Loops::new(combine!(|a: u8, b: u8| a | b.min(1))) },
+            later_ops!() => unreachable!("`Fold::new` refuses them"),
         }
     }
 }

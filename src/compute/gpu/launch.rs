@@ -6,7 +6,7 @@ use super::ptx::KernelName;
 use crate::compute::task::{ConcatTask, FoldTask, MAX_OPERANDS, Output, Piece};
 use crate::compute::transpose_task::{TransposeTask, widest_unit};
 use crate::memory::Region;
-use crate::model::{Fold, MAX_DIMENSIONS, Op, Type, float8};
+use crate::model::{Fold, MAX_DIMENSIONS, Op, Type, float8, later_ops};
 
 pub(super) const VECTOR_BYTES: usize = 16;
 pub(super) const WARP_THREADS: usize = 32;
@@ -118,6 +118,7 @@ fn fold_kernel(fold: Fold) -> String {
         Op::Sum | Op::Mean => format!("fold_sum_{element}"),
         Op::Prod if fold.element != Bool => format!("fold_prod_{element}"),
         Op::Prod | Op::Min | Op::Max => format!("fold_extreme_{element}"),
+        later_ops!() => unreachable!("`Fold::new` refuses them"),
     }
 }
 

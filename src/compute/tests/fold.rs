@@ -10,7 +10,7 @@ use crate::model::{Fold, Op, Status, Type};
 
 pub fn every_fold() -> impl Iterator<Item = (Rules, Fold)> {
     let flags = [(false, false), (false, true), (true, false), (true, true)];
-    let pairs = Type::ALL.into_iter().flat_map(|element| Op::ALL.map(|op| (op, element)));
+    let pairs = Type::ALL.into_iter().flat_map(|element| Op::BASIC.map(|op| (op, element)));
     pairs
         .flat_map(move |(op, element)| {
             flags.map(|(saturate, omit_nan)| Rules { op, element, saturate, omit_nan })
@@ -144,13 +144,13 @@ fn complex_numbers_have_no_min_or_max() {
         assert_eq!(Fold::new(op, element, false, false).unwrap_err().status, Status::InvalidArgument);
     }
     let wide_types = Type::ALL.iter().filter(|element| !element.is_float8());
-    assert_eq!(every_fold().count(), (wide_types.count() * Op::ALL.len() - 4) * 4);
+    assert_eq!(every_fold().count(), (wide_types.count() * Op::BASIC.len() - 4) * 4);
 }
 
 #[test]
 fn float8_values_have_no_fold() {
     for element in Type::ALL.into_iter().filter(|element| element.is_float8()) {
-        for op in Op::ALL {
+        for op in Op::BASIC {
             let refusal = Fold::new(op, element, false, false).unwrap_err();
             assert!(
                 refusal.status == Status::InvalidArgument && refusal.message.contains("wider"),

@@ -136,6 +136,7 @@ impl Rules {
                     Op::Prod => a.wrapping_mul(b),
                     Op::Min => a.min(b),
                     Op::Max => a.max(b),
+                    _ => unreachable!("a plain fold has no {op}"),
                 };
                 Integer(if self.saturate {
                     exact.clamp(least, greatest)

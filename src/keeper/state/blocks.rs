@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use crate::ipc::{Export, MAX_HANDLES, MemberId};
 use crate::model::{
-    ALIGNMENT_BYTES, Block, BlockId, BlockKind, CHUNK_BYTES, FreeList, Location, Result, bail,
+    ALIGNMENT_BYTES, Block, BlockId, BlockKind, CHUNK_BYTES, FreeList, GPU_PART, HOST_PART, Location, Result,
+    bail,
 };
 
 /// How long readers may still have a dead block mapped.
@@ -109,8 +110,18 @@ impl Blocks {
     }
 
     pub fn lies_in_own_block(&self, owner: MemberId, export: &Export) -> bool {
-        let Some(location) = &export.location else { return export.layout.is_empty() };
-        let end = location.offset_bytes.checked_add(export.layout.size_bytes());
+        let is_placed = |part| export.part(part).0.is_some() == (export.part(part).1 > 0);
+        let alignment =
+            if export.tree.is_some() { ALIGNMENT_BYTES } else { export.layout.element().part().size_bytes() };
+        is_placed(HOST_PART)
+            && is_placed(GPU_PART)
+            && export.slots().all(|(location, size_bytes)| {
+                location.offset_bytes % alignment == 0 && self.is_own_room(owner, location, size_bytes)
+            })
+    }
+
+    fn is_own_room(&self, owner: MemberId, location: &Location, size_bytes: usize) -> bool {
+        let end = location.offset_bytes.checked_add(size_bytes);
         let is_own = |known: &BlockRecord| {
             known.owner == Some(owner)
                 && known.block == location.block
@@ -118,8 +129,6 @@ impl Blocks {
                 && end.is_some_and(|end| end <= known.claimed().end)
         };
         self.by_id.get(&location.block.id).is_some_and(is_own)
-            && !export.layout.is_empty()
-            && location.offset_bytes % export.layout.element().part().size_bytes() == 0
     }
 
     pub fn add_export(&mut self, id: BlockId) {

@@ -10,7 +10,7 @@ use super::store::{Change, NEVER, Store};
 use super::totals::{Progress, Swap, TotalRequest, TotalWaiter, Totals};
 use super::waiters::{Awaited, Waiter, Waiters, Waiting};
 use crate::ipc::{Hello, HoldId, MemberId, Publication, Reply, Request, Search};
-use crate::model::{BlockId, GpuId, Result, Serial, check_key_count, error};
+use crate::model::{Arithmetic, BlockId, GpuId, Result, Serial, check_key_count, error};
 
 /// How long somebody who has connected may take to say hello, for all that expiry knows.
 const GREETING_MS: u64 = 1_000;
@@ -168,6 +168,17 @@ impl State {
             Request::Handles(blocks) => store.blocks.check_handles(&blocks).map(|()| Reply::Handles(blocks)),
             Request::SyncBlocks { retired, mapped } => Ok(store.sync_blocks(member, retired, mapped)),
             Request::AwaitChange => return self.await_news(connection, member),
+            Request::AddOutline(id, bytes) => {
+                store.add_outline(member, id, bytes.into_vec()).map(|()| Reply::Done)
+            }
+            Request::DropOutline(id) => {
+                store.drop_outline(member, id);
+                Ok(Reply::Done)
+            }
+            Request::Outline(id) => Ok(store
+                .outlines
+                .bytes(id)
+                .map_or(Reply::Missing { index: 0 }, |it| Reply::Outline(it.to_vec().into()))),
             Request::StartStager(_) => Ok(Reply::Done),
             Request::KeepAwake => return None,
             Request::Cancel => return self.stop_waiting(connection).then_some(Ok(Reply::Cancelled)),
@@ -229,8 +240,9 @@ impl State {
 
     fn publish(&mut self, owner: MemberId, publication: Publication, is_copy: bool) -> Result<Reply> {
         let arithmetic = publication.total;
+        arithmetic.and_then(Arithmetic::operations).map(|id| self.store.outlines.bytes(id)).transpose()?;
         let serial = self.store.publish(owner, publication, is_copy)?;
-        arithmetic.into_iter().for_each(|arithmetic| self.totals.insert(serial, arithmetic));
+        arithmetic.into_iter().for_each(|arithmetic| self.totals.insert(&mut self.store, serial, arithmetic));
         // A total that it replaces frees its partials only now.
         self.settle();
         let freed = self.store.take_freed(owner);

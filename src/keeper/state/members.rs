@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::ipc::{Exporter, Hello, HoldId, MemberId, OLDEST_VERSION, RESTART_ADVICE, Tag, VERSION};
-use crate::model::{BlockId, GpuId, MAX_PROCESSES, Result, Serial, bail};
+use crate::model::{BlockId, GpuId, MAX_PROCESSES, OutlineId, Result, Serial, bail};
 
 pub type ConnectionId = usize;
 
@@ -18,6 +18,8 @@ pub struct Member {
     pub holds: HashMap<HoldId, Vec<Serial>>,
     /// Those in which it may still put exports.
     pub blocks: HashSet<BlockId>,
+    /// Those that it has added and not dropped, each as often as that.
+    pub outlines: Vec<OutlineId>,
     /// Its exports of lifetime `Process`.
     pub process_exports: HashSet<Serial>,
     /// Its exports that ended since it was last told.

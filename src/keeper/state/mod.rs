@@ -7,9 +7,9 @@
 //! | `machine` | Hands each request to a part, and then looks again at the waiters that the changes concern. |
 //! | `waiters` | The requests that wait, by connection, by what they await, and by deadline. |
 //! | `search`, `listing` | Questions about every kind of key. |
-//! | `totals`, `total` | A kind of key with rules of its own, over the store. Another kind goes here. |
+//! | `totals`, `total`, `total_trees` | A kind of key with rules of its own, over the store. Another kind goes here. |
 //! | `store` | Exports, their names, and the holds on them. |
-//! | `members`, `blocks` | The connected processes, and the memory that they share. |
+//! | `members`, `blocks`, `outlines` | The connected processes, and the memory and descriptions that they share. |
 //! | `serial_map`, `names` | The store's two tables, which keep a search linear in its keys. |
 
 mod blocks;
@@ -17,12 +17,14 @@ mod listing;
 mod machine;
 mod members;
 mod names;
+mod outlines;
 mod search;
 mod serial_map;
 mod store;
 #[cfg(test)]
 mod tests;
 mod total;
+mod total_trees;
 mod totals;
 mod waiters;
 

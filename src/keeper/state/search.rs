@@ -2,7 +2,7 @@
 
 use super::store::Store;
 use super::totals::Totals;
-use crate::ipc::{MemberId, Reply, Search, VERSION, version_of};
+use crate::ipc::{Export, MemberId, Reply, Search, VERSION};
 use crate::model::{Quoted, Reference, Result, Serial, bail};
 
 /// It waits for one name at a time, so a search costs the same in whatever order they come.
@@ -67,6 +67,7 @@ impl SearchWaiter {
     ) -> Result<Reply> {
         for (index, &serial) in serials.iter().enumerate() {
             if let Some(total) = totals.get(serial) {
+                total.check_known_to(store.members.version(reader))?;
                 return Ok(Reply::IsTotal { index, serial, summary: total.settled_summary() });
             }
         }
@@ -83,9 +84,9 @@ impl SearchWaiter {
         if version == VERSION {
             return Ok(());
         }
-        let layouts = serials.iter().map(|&serial| &store.record(serial).export.layout);
-        let Some((index, layout)) =
-            layouts.enumerate().find(|(_, layout)| version_of(layout.element()) > version)
+        let exports = serials.iter().map(|&serial| &store.record(serial).export);
+        let Some((index, Export { layout, tree, .. })) =
+            exports.enumerate().find(|(_, export)| export.version() > version)
         else {
             return Ok(());
         };
@@ -95,6 +96,9 @@ impl SearchWaiter {
             (Reference::Serial(_), 1) => "the export".to_owned(),
             (Reference::Serial(_), count) => format!("key {} of {count}", index + 1),
         };
+        if tree.is_some() {
+            bail!(Mismatch, "{key} is a tree, which this process's gpuferry is too old to know. Upgrade it");
+        }
         bail!(
             Mismatch,
             "{key} is {layout}, a type that this process's gpuferry is too old to know. Upgrade it, or export \

@@ -7,15 +7,19 @@ use std::sync::Arc;
 use super::blocks::Blocks;
 use super::members::{Member, Members};
 use super::names::Names;
+use super::outlines::Outlines;
 use super::serial_map::SerialMap;
 use crate::ipc::{Export, Exporter, HoldId, MemberId, Publication, Reply, Tag};
 use crate::model::{
-    Block, BlockId, BlockKind, GpuId, Lifetime, MAX_KEYS_IN_SPACE, Quoted, Reference, Result, Serial, Wait,
-    bail, check_name,
+    Block, BlockId, BlockKind, GpuId, Lifetime, MAX_KEYS_IN_SPACE, OutlineId, Quoted, Reference, Result,
+    Serial, Wait, bail, check_name,
 };
 
 /// The deadline of a wait without one.
 pub const NEVER: u64 = u64::MAX;
+
+/// Far more than a process keeps between its calls.
+const MAX_OUTLINES_OF_MEMBER: usize = 4096;
 
 pub enum Change {
     NameArrived(String),
@@ -54,6 +58,7 @@ pub struct Store {
     pub now_ms: u64,
     pub members: Members,
     pub blocks: Blocks,
+    pub outlines: Outlines,
     pub key_count: usize,
     pub last_serial: Serial,
     records: SerialMap<Record>,
@@ -145,6 +150,26 @@ impl Store {
         Ok(())
     }
 
+    pub fn add_outline(&mut self, user: MemberId, id: OutlineId, bytes: Vec<u8>) -> Result<()> {
+        let own = &mut self.members.connected(user).outlines;
+        if own.len() >= MAX_OUTLINES_OF_MEMBER {
+            bail!(
+                Limit,
+                "this process is handing over {MAX_OUTLINES_OF_MEMBER} different trees at once, which is the limit"
+            );
+        }
+        own.push(id);
+        self.outlines.add(id, bytes);
+        Ok(())
+    }
+
+    pub fn drop_outline(&mut self, user: MemberId, id: OutlineId) {
+        let own = &mut self.members.connected(user).outlines;
+        if let Some(at) = own.iter().position(|&known| known == id) {
+            self.outlines.release(own.swap_remove(at));
+        }
+    }
+
     pub fn adopt_block(&mut self, owner: MemberId, kind: &BlockKind, size_bytes: usize) -> Reply {
         let Some(room) = self.blocks.adopt(owner, kind, size_bytes) else {
             return Reply::NoOrphan { orphan_bytes: self.blocks.orphan_bytes(kind) };
@@ -216,6 +241,7 @@ impl Store {
         if !self.blocks.lies_in_own_block(owner, &export) {
             bail!(InternalError, "the export does not lie in a block of this process");
         }
+        export.tree.as_ref().map(|tree| self.outlines.bytes(tree.outline)).transpose()?;
         Ok(Record {
             export,
             name: None,
@@ -231,9 +257,8 @@ impl Store {
     }
 
     fn insert(&mut self, record: Record) -> Serial {
-        if let Some(location) = &record.export.location {
-            self.blocks.add_export(location.block.id);
-        }
+        record.export.slots().for_each(|(location, _)| self.blocks.add_export(location.block.id));
+        record.export.tree.iter().for_each(|tree| self.outlines.retain(tree.outline));
         self.last_serial += 1;
         self.records.insert(self.last_serial, record);
         self.last_serial
@@ -338,19 +363,21 @@ impl Store {
     pub fn clean_up_after(&mut self, member: Member) {
         member.holds.into_values().flatten().for_each(|serial| self.end_hold(serial));
         member.process_exports.into_iter().for_each(|serial| self.release(serial));
+        member.outlines.into_iter().for_each(|id| self.outlines.release(id));
         member.blocks.into_iter().for_each(|block| self.retire(block));
     }
 
     fn free(&mut self, serial: Serial) {
         let record = self.records.remove(serial).expect("it was just there");
         self.free_tag(record.owner, record.tag);
-        if let Some(location) = &record.export.location {
+        record.export.tree.iter().for_each(|tree| self.outlines.release(tree.outline));
+        for (location, size_bytes) in record.export.slots() {
             let block = location.block.id;
             if self.blocks.remove_export(block, self.now_ms) {
                 self.changes.push_back(Change::BlockDied(block));
             } else if record.is_copy {
                 // A buffer, unlike a copy, may still be open in a child of its owner.
-                let chunks = self.blocks.vacate(location, record.export.layout.size_bytes());
+                let chunks = self.blocks.vacate(location, size_bytes);
                 self.changes.extend(chunks.map(|chunks| Change::Vacated(block, chunks)));
             }
         }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::ipc::{Addition, MemberId, PartialId, STALL_MS, Summary};
-use crate::model::{Arithmetic, Layout, Result, Serial};
+use super::outlines::Outlines;
+use super::total_trees::TotalTrees;
+use crate::ipc::{Addition, MemberId, PartialId, STALL_MS, Summary, SummaryExtension};
+use crate::model::{Arithmetic, Layout, OutlineId, Result, Serial, bail};
 
 /// How long additions stay stopped for a collector that timed out while it waited for those under way.
 /// Otherwise one that waits in short slices would never find a pause among long additions.
@@ -32,8 +34,11 @@ pub struct Partial {
 
 pub struct Total {
     pub arithmetic: Arithmetic,
-    /// Of all the additions that were ever counted.
+    /// Of all the arrays that were ever counted.
     layout: Option<Layout>,
+    trees: TotalTrees,
+    /// Of the additions in `count`.
+    weight: f64,
     came_from_gpu: bool,
     pub count: u64,
     pub partials: HashMap<PartialKey, Partial>,
@@ -53,6 +58,8 @@ impl Total {
         Self {
             arithmetic,
             layout: None,
+            trees: TotalTrees::default(),
+            weight: 0.0,
             came_from_gpu: false,
             count: 0,
             partials: HashMap::new(),
@@ -66,23 +73,59 @@ impl Total {
 
     /// The additions under way count here, since their callers may have returned already.
     pub fn summary(&self) -> Option<Summary> {
-        let (mut layout, mut came_from_gpu) = (self.layout.clone(), self.came_from_gpu);
-        for addition in self.adding.values() {
-            layout = self.arithmetic.admit(layout.as_ref(), &addition.layout).ok();
-            came_from_gpu |= addition.came_from_gpu;
+        let (arithmetic, arrays) = (self.arithmetic, self.arrays());
+        let mut outlines = self.trees.outlines().to_vec();
+        outlines.extend(self.coming_trees().filter(|id| !self.trees.outlines().contains(id)));
+        let (has_arrays, is_basic) = (arrays.is_some(), outlines.is_empty() && self.is_basic());
+        let layout = arrays.or_else(|| (!outlines.is_empty()).then(|| Layout::of_bytes(0)))?;
+        let extension =
+            (!is_basic).then(|| SummaryExtension { has_arrays, outlines, weight: self.weight.into() });
+        let came_from_gpu = self.came_from_gpu || self.adding.values().any(|addition| addition.came_from_gpu);
+        Some(Summary { arithmetic, layout, came_from_gpu, extension, count: self.count })
+    }
+
+    /// Of the arrays that were counted or are under way.
+    fn arrays(&self) -> Option<Layout> {
+        let coming = self.adding.values().filter(|addition| addition.outline().is_none());
+        coming.fold(self.layout.clone(), |layout, addition| {
+            self.arithmetic.admit(layout.as_ref(), &addition.layout).ok()
+        })
+    }
+
+    fn coming_trees(&self) -> impl Iterator<Item = OutlineId> {
+        self.adding.values().filter_map(Addition::outline)
+    }
+
+    fn is_basic(&self) -> bool {
+        self.arithmetic.is_basic() && self.trees.outlines().is_empty() && self.weight == self.count as f64
+    }
+
+    /// Fails if a process that speaks `version` could not be told what it holds.
+    pub fn check_known_to(&self, version: u32) -> Result<()> {
+        if version < 3 && !(self.is_basic() && self.coming_trees().next().is_none()) {
+            bail!(
+                Mismatch,
+                "the total has trees, weights or an operation that this process's gpuferry is too old to know. Upgrade it"
+            );
         }
-        Some(Summary { arithmetic: self.arithmetic, layout: layout?, came_from_gpu, count: self.count })
+        Ok(())
     }
 
     /// None until the additions that would change it have ended, since they may yet fail.
     pub fn settled_summary(&self) -> Option<Summary> {
-        self.summary().filter(|summary| !self.is_spoilt && self.layout.as_ref() == Some(&summary.layout))
+        let is_settled =
+            self.arrays() == self.layout && self.coming_trees().all(|id| self.trees.outlines().contains(&id));
+        self.summary().filter(|_| is_settled && !self.is_spoilt)
     }
 
     /// Fails unless the addition fits the others.
-    pub fn admit(&self, addition: &Addition) -> Result<()> {
-        let earlier = self.summary().map(|summary| summary.layout);
-        self.arithmetic.admit(earlier.as_ref(), &addition.layout).map(drop)
+    pub fn admit(&self, outlines: &Outlines, addition: &Addition) -> Result<()> {
+        let arrays = self.arrays();
+        if let Some(id) = addition.outline() {
+            return self.trees.admit_tree(outlines, id, self.coming_trees(), arrays.as_ref());
+        }
+        self.trees.admit_array(outlines, &addition.layout, self.coming_trees())?;
+        self.arithmetic.admit(arrays.as_ref(), &addition.layout).map(drop)
     }
 
     /// Whether neither a collector nor another addition stands in the way.
@@ -92,10 +135,14 @@ impl Total {
     }
 
     /// For an admitted addition that its partial now holds.
-    pub fn count_addition(&mut self, key: PartialKey, addition: &Addition) {
+    pub fn count_addition(&mut self, outlines: &mut Outlines, key: PartialKey, addition: &Addition) {
         self.partials.entry(key).and_modify(|partial| partial.additions += 1);
         self.count += 1;
-        self.layout = self.arithmetic.admit(self.layout.as_ref(), &addition.layout).ok();
+        self.weight += addition.weight();
+        match addition.outline() {
+            Some(id) => self.trees.count(outlines, id),
+            None => self.layout = self.arithmetic.admit(self.layout.as_ref(), &addition.layout).ok(),
+        }
         self.came_from_gpu |= addition.came_from_gpu;
     }
 
@@ -104,9 +151,18 @@ impl Total {
     }
 
     /// Gives the records that the total holds no longer.
-    pub fn empty(&mut self) -> impl Iterator<Item = Serial> {
-        self.count = 0;
-        self.partials.drain().map(|(_, partial)| partial.record)
+    pub fn empty(&mut self, outlines: &mut Outlines) -> Vec<Serial> {
+        (self.count, self.weight) = (0, 0.0);
+        self.trees.empty(outlines);
+        self.partials.drain().map(|(_, partial)| partial.record).collect()
+    }
+
+    /// The same, when it is released.
+    pub fn end(mut self, outlines: &mut Outlines) -> Vec<Serial> {
+        let records = self.empty(outlines);
+        self.coming_trees().chain(self.arithmetic.operations()).for_each(|id| outlines.release(id));
+        self.trees.end(outlines);
+        records
     }
 
     pub fn reserve(&mut self, waiting_since_ms: u64, now_ms: u64) {

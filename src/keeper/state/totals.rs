@@ -81,14 +81,15 @@ impl Totals {
         self.by_serial.get(&serial)
     }
 
-    pub fn insert(&mut self, serial: Serial, arithmetic: Arithmetic) {
+    pub fn insert(&mut self, store: &mut Store, serial: Serial, arithmetic: Arithmetic) {
+        arithmetic.operations().into_iter().for_each(|id| store.outlines.retain(id));
         self.by_serial.insert(serial, Total::new(arithmetic));
     }
 
     /// If `serial` is a total, it ends with its key. Those who are using its partials have their own holds.
     pub fn remove(&mut self, store: &mut Store, serial: Serial) {
-        if let Some(mut total) = self.by_serial.remove(&serial) {
-            total.empty().for_each(|record| store.end_hold(record));
+        if let Some(total) = self.by_serial.remove(&serial) {
+            total.end(&mut store.outlines).into_iter().for_each(|record| store.end_hold(record));
             self.mark_changed(serial);
         }
     }
@@ -113,7 +114,7 @@ impl Totals {
         waiter: &mut TotalWaiter,
     ) -> Result<Progress> {
         let serial = waiter.serial;
-        let Some(total) = usable(&mut self.by_serial, store, serial)? else {
+        let Some(total) = usable(&mut self.by_serial, store, member, serial)? else {
             return Ok(Progress::Answered(MISSING));
         };
         let unfinished = self.unfinished.entry(member).or_default();
@@ -174,10 +175,11 @@ impl Totals {
                     store.free_tag(member, tag);
                 }
             }
-            Outcome::Added if has_partial => total.count_addition(key, &addition),
+            Outcome::Added if has_partial => total.count_addition(&mut store.outlines, key, &addition),
             Outcome::Broken if has_partial => total.is_spoilt = true,
             Outcome::Added | Outcome::Broken | Outcome::Untouched => {}
         }
+        addition.outline().into_iter().for_each(|id| store.outlines.release(id));
         self.mark_changed(serial);
     }
 
@@ -188,16 +190,16 @@ impl Totals {
         serial: Serial,
         addition: &Addition,
     ) -> Result<Reply> {
-        let Some(total) = usable(&mut self.by_serial, store, serial)? else { return Ok(MISSING) };
-        total.admit(addition)?;
+        let Some(total) = usable(&mut self.by_serial, store, member, serial)? else { return Ok(MISSING) };
+        total.admit(&store.outlines, addition)?;
         let base = revision(store, total, (member, addition.partial)).filter(|_| !total.is_sealed);
         Ok(Reply::Partial { arithmetic: total.arithmetic, base })
     }
 
     pub fn swap(&mut self, store: &mut Store, member: MemberId, serial: Serial, swap: Swap) -> Result<Reply> {
         let Swap { addition, base, export, tag } = swap;
-        let Some(total) = usable(&mut self.by_serial, store, serial)? else { return Ok(MISSING) };
-        total.admit(&addition)?;
+        let Some(total) = usable(&mut self.by_serial, store, member, serial)? else { return Ok(MISSING) };
+        total.admit(&store.outlines, &addition)?;
         let key = (member, addition.partial);
         if !total.may_change(key, store.now_ms) || revision(store, total, key) != base {
             return Ok(Reply::Stale);
@@ -230,7 +232,7 @@ impl Totals {
         };
         total.is_sealed = false;
         if succeeded {
-            total.empty().for_each(|record| store.end_hold(record));
+            total.empty(&mut store.outlines).into_iter().for_each(|record| store.end_hold(record));
         }
         if succeeded && release {
             store.release(serial);
@@ -254,6 +256,7 @@ impl Totals {
 fn usable<'a>(
     totals: &'a mut BTreeMap<Serial, Total>,
     store: &Store,
+    member: MemberId,
     serial: Serial,
 ) -> Result<Option<&'a mut Total>> {
     match totals.get_mut(&serial) {
@@ -264,7 +267,8 @@ fn usable<'a>(
             PeerLost,
             "a process died or failed in the middle of an addition, so the total is lost. Release it and start again"
         ),
-        total => Ok(total),
+        Some(total) => total.check_known_to(store.members.version(member)).map(|()| Some(total)),
+        None => Ok(None),
     }
 }
 
@@ -273,12 +277,13 @@ fn revision(store: &Store, total: &Total, key: PartialKey) -> Option<Revision> {
     Some(Revision { tag: store.record(partial.record).tag, additions: partial.additions })
 }
 
-fn begin(store: &Store, total: &mut Total, member: MemberId, addition: &Addition) -> Result<Verdict> {
-    total.admit(addition)?;
+fn begin(store: &mut Store, total: &mut Total, member: MemberId, addition: &Addition) -> Result<Verdict> {
+    total.admit(&store.outlines, addition)?;
     let key = (member, addition.partial);
     if !total.may_change(key, store.now_ms) {
         return Ok(Verdict::Busy);
     }
+    addition.outline().into_iter().for_each(|id| store.outlines.retain(id));
     total.adding.insert(key, addition.clone());
     let partial = revision(store, total, key).map(|revision| revision.tag);
     Ok(Verdict::Reply(Reply::Begun { arithmetic: total.arithmetic, partial }))
@@ -293,7 +298,10 @@ fn put_partial(
     export: Export,
     tag: Tag,
 ) -> Result<()> {
-    if !addition.layout.same_shape(&export.layout) {
+    let is_plain = total.arithmetic.is_basic() && export.tree.is_none();
+    if export.tree.as_ref().map(|tree| tree.outline) != addition.outline()
+        || (is_plain && !addition.layout.same_shape(&export.layout))
+    {
         bail!(InternalError, "the partial does not have the addition's shape");
     }
     let (key, record) = ((member, addition.partial), store.insert_held(member, export, tag)?);
@@ -301,7 +309,7 @@ fn put_partial(
         Some(partial) => store.end_hold(std::mem::replace(&mut partial.record, record)),
         None => _ = total.partials.insert(key, Partial { record, first_record: record, additions: 0 }),
     }
-    total.count_addition(key, addition);
+    total.count_addition(&mut store.outlines, key, addition);
     Ok(())
 }
 

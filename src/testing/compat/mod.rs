@@ -102,6 +102,7 @@ fn requests_know_their_number_and_their_versions() {
     assert_eq!(Request::VARIANTS as usize, variants::<Request>().len());
     assert!(samples::requests().iter().all(|request| request.version() == 1));
     assert!(samples::requests_of_version_2().iter().all(|request| request.version() == 2));
+    assert!(samples::requests_of_version_3().iter().all(|request| request.version() == 3));
 }
 
 #[test]

@@ -2,16 +2,17 @@
 
 use super::{record, variants};
 use crate::ipc::{
-    Addition, BlockUsage, Collection, Export, Exporter, Hello, Listed, ListedTotal, Outcome, Publication,
-    Reply, Request, Revision, Search, Span, StagerRequest, Summary, Welcome,
+    Addition, AdditionExtension, BlockUsage, Collection, Export, ExportedTree, Exporter, Hello, Listed,
+    ListedTotal, Outcome, Publication, Reply, Request, Revision, Search, Span, StagerRequest, Summary,
+    SummaryExtension, Welcome,
 };
 use crate::model::{
-    Arithmetic, Block, BlockKind, Error, GpuId, Layout, Lifetime, Location, Op, Order, Origin, Reference,
-    Result, Status, Type, Wait,
+    Arithmetic, ArithmeticExtension, Block, BlockKind, Error, GpuId, Layout, Lifetime, Location, Node, Op,
+    Order, Origin, Outline, Place, Reference, Result, Status, Tree, Type, Wait,
 };
 
 const GPU: GpuId = GpuId { uuid: *b"\x00\x01\x7f\x80\xff-some-uuid-", is_mig: true };
-const ARITHMETIC: Arithmetic = Arithmetic { op: Op::Max, saturate: true, omit_nan: false };
+const ARITHMETIC: Arithmetic = Arithmetic { op: Op::Max, saturate: true, omit_nan: false, extension: None };
 const REVISION: Revision = Revision { tag: LARGE, additions: 3 };
 /// It needs all 64 bits.
 const LARGE: u64 = 0xfedc_ba98_7654_3210;
@@ -35,6 +36,8 @@ pub fn records() -> Vec<String> {
     records.push(record::<Result<Welcome>>(&Ok(Welcome { version: 2, origin })));
     records.extend(requests_of_version_2().iter().map(record));
     records.extend(replies_of_version_2().map(|reply| record::<Result<Reply>>(&Ok(reply))));
+    records.extend(requests_of_version_3().iter().map(record));
+    records.extend(replies_of_version_3().into_iter().map(|reply| record::<Result<Reply>>(&Ok(reply))));
     records
 }
 
@@ -55,14 +58,14 @@ fn blocks() -> [Block; 3] {
 fn export() -> Export {
     let [_, block, _] = blocks();
     let location = Some(Location { block, offset_bytes: 1 << 34 });
-    Export { layout: layout(), location, came_from_gpu: true, is_writable: false }
+    Export { layout: layout(), location, came_from_gpu: true, is_writable: false, tree: None }
 }
 
 const TYPES_OF_VERSION_1: usize = 15;
 
 fn empty(element: Type) -> Export {
     let layout = Layout::new(element, Order::ColumnMajor, vec![0]).unwrap();
-    Export { layout, location: None, came_from_gpu: false, is_writable: true }
+    Export { layout, location: None, came_from_gpu: false, is_writable: true, tree: None }
 }
 
 fn publish(export: Export, total: Option<Arithmetic>, name: Option<&str>, lifetime: Lifetime) -> Request {
@@ -92,7 +95,7 @@ pub fn requests() -> Vec<Request> {
         Request::Census,
         Request::BeginAddition {
             total: 7,
-            addition: Addition { layout: layout(), came_from_gpu: true, partial: LARGE },
+            addition: Addition { layout: layout(), came_from_gpu: true, extension: None, partial: LARGE },
         },
         Request::Seal { total: 7, collection: Collection { expected: LARGE, wait: Wait::Never, hold: true } },
     ];
@@ -100,12 +103,18 @@ pub fn requests() -> Vec<Request> {
     requests.extend(keys.into_iter().map(Request::Release));
     requests.extend(outcomes.map(|outcome| Request::EndAddition { total: 7, partial: LARGE, outcome }));
     requests.extend(publish_each(&Type::ALL[..TYPES_OF_VERSION_1]));
-    requests.extend(Op::ALL.map(new_total));
+    requests.extend(Op::BASIC.map(new_total));
     requests
 }
 
 fn replies() -> Vec<Reply> {
-    let summary = Summary { arithmetic: ARITHMETIC, layout: layout(), came_from_gpu: true, count: LARGE };
+    let summary = Summary {
+        arithmetic: ARITHMETIC,
+        layout: layout(),
+        came_from_gpu: true,
+        extension: None,
+        count: LARGE,
+    };
     let listed = Listed {
         serial: 7,
         name: Some("gradient".into()),
@@ -131,7 +140,7 @@ fn replies() -> Vec<Reply> {
 }
 
 pub fn requests_of_version_2() -> Vec<Request> {
-    let addition = || Addition { layout: layout(), came_from_gpu: true, partial: 2 };
+    let addition = || Addition { layout: layout(), came_from_gpu: true, extension: None, partial: 2 };
     let (name, lifetime) = (Some("part/1".into()), Lifetime::Space);
     let swap = |base| Request::SwapPartial { total: 7, addition: addition(), base, export: export(), tag: 5 };
     let float8 = empty(Type::F8E5M2);
@@ -186,6 +195,61 @@ fn replies_of_version_2() -> [Reply; 9] {
         Reply::Usage(vec![BlockUsage { block, held_bytes: LARGE, live_bytes: 2 }]),
         Reply::Adopted(export().location.unwrap()),
         Reply::NoOrphan { orphan_bytes: LARGE },
+    ]
+}
+
+/// It has every kind of node.
+fn outline() -> Outline {
+    let leaf = |element, shape: &[u64], place| (Layout::new(element, Order::RowMajor, shape).unwrap(), place);
+    let mut tree = Tree::new(Node::Map).unwrap();
+    let list = tree.add(0, "größe", Node::List(&[1, 2])).unwrap();
+    tree.set_class(list, "cell").unwrap();
+    tree.push(list, Node::Text("text")).unwrap();
+    tree.push(list, Node::Nothing).unwrap();
+    tree.add(0, -7, Node::Number(leaf(Type::F64, &[], Place::Host))).unwrap();
+    let sparse = tree.add(0, "s", Node::Sparse(&[4, 1 << 33])).unwrap();
+    tree.add(sparse, "values", Node::Array(leaf(Type::F32, &[3], Place::Gpu(0)))).unwrap();
+    tree.add(sparse, "indices", Node::Array(leaf(Type::I64, &[2, 3], Place::Gpu(0)))).unwrap();
+    tree.outline
+}
+
+fn tree_export() -> Export {
+    let [block, ..] = blocks();
+    let (outline, host_location) = (outline().id().unwrap(), Some(Location { block, offset_bytes: 256 }));
+    Export {
+        tree: Some(Box::new(ExportedTree { outline, leaves: 4, host_bytes: 1 << 34, host_location })),
+        ..export()
+    }
+}
+
+pub fn requests_of_version_3() -> Vec<Request> {
+    let id = outline().id().unwrap();
+    let extension = Some(AdditionExtension { outline: Some(id), weight: 0.25.into() });
+    let addition = Addition { layout: layout(), came_from_gpu: false, extension, partial: LARGE };
+    let extension = Some(ArithmeticExtension { element: Some(Type::F64), operations: Some(id) });
+    let new_total = |op, extension| {
+        publish(empty(Type::F64), Some(Arithmetic { op, extension, ..ARITHMETIC }), None, Lifetime::Space)
+    };
+    vec![
+        Request::AddOutline(id, outline().encode().unwrap().into()),
+        Request::DropOutline(id),
+        Request::Outline(id),
+        publish(tree_export(), None, None, Lifetime::Kept),
+        Request::BeginAddition { total: 7, addition },
+        new_total(Op::NanSum, None),
+        new_total(Op::NanMean, None),
+        new_total(Op::ByBranch, extension),
+    ]
+}
+
+fn replies_of_version_3() -> Vec<Reply> {
+    let outlines = vec![outline().id().unwrap()];
+    let extension = Some(SummaryExtension { has_arrays: true, outlines, weight: 2.5.into() });
+    let summary =
+        Summary { arithmetic: ARITHMETIC, layout: layout(), came_from_gpu: true, extension, count: LARGE };
+    vec![
+        Reply::Outline(vec![1, 2].into()),
+        Reply::Sealed { summary, hold: LARGE, partials: vec![(7, tree_export())] },
     ]
 }
 

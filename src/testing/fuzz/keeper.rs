@@ -178,15 +178,15 @@ fn export(rng: &mut Rng, connection: ConnectionNumber) -> Export {
     let length = [2, 2, 2, 0, (1 << 60) - 1][rng.usize(..5)];
     let layout = Layout::new(element, Order::ColumnMajor, vec![length]).unwrap();
     let location = (length > 0).then(|| Location { block: block(connection), offset_bytes: 0 });
-    Export { layout, location, came_from_gpu: rng.bool(), is_writable: false }
+    Export { layout, location, came_from_gpu: rng.bool(), is_writable: false, tree: None }
 }
 
 fn publication(rng: &mut Rng, connection: ConnectionNumber, is_total: bool) -> Request {
-    let op = rng.choice(Op::ALL).unwrap();
+    let op = rng.choice(Op::BASIC).unwrap();
     let publish = if rng.bool() { Request::Publish } else { Request::PublishCopy };
     publish(Publication {
         export: export(rng, connection),
-        total: is_total.then_some(Arithmetic { op, saturate: false, omit_nan: false }),
+        total: is_total.then_some(Arithmetic { op, saturate: false, omit_nan: false, extension: None }),
         name: rng.bool().then(|| rng.char('a'..='b').into()),
         may_replace: rng.bool(),
         lifetime: [Lifetime::Process, Lifetime::Space, Lifetime::Kept][rng.usize(..3)],
@@ -201,7 +201,7 @@ fn requests(rng: &mut Rng, connection: ConnectionNumber) -> Vec<Request> {
     let key =
         if rng.bool() { Reference::Serial(serial) } else { Reference::Name(rng.char('a'..='b').into()) };
     let export = export(rng, connection);
-    let addition = Addition { layout: export.layout.clone(), came_from_gpu: false, partial };
+    let addition = Addition { layout: export.layout.clone(), came_from_gpu: false, extension: None, partial };
     let begin = Request::BeginAddition { total, addition: addition.clone() };
     let swap = |base, tag| Request::SwapPartial {
         total,

@@ -2,6 +2,7 @@
 //! mutations of valid inputs, and `tests/fuzz/run` gives them to libFuzzer.
 
 mod keeper;
+mod outline;
 mod ticket;
 pub(crate) mod wire;
 
@@ -13,10 +14,11 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 3] = [
+pub const TARGETS: [Target; 4] = [
     Target { name: "protocol", check: wire::check, seeds: wire::seeds },
     Target { name: "keeper", check: keeper::check, seeds: keeper::seeds },
     Target { name: "ticket", check: ticket::check, seeds: ticket::seeds },
+    Target { name: "outline", check: outline::check, seeds: outline::seeds },
 ];
 
 #[cfg(test)]
@@ -63,6 +65,11 @@ mod tests {
     #[test]
     fn the_keeper_survives_garbled_conversations() {
         survives("keeper", 1_000);
+    }
+
+    #[test]
+    fn the_outline_decoder_survives_garbled_trees() {
+        survives("outline", 10_000);
     }
 
     #[test]

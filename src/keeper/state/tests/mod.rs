@@ -7,4 +7,5 @@ mod support;
 mod swaps;
 mod totals_events;
 mod totals_model;
+mod trees;
 mod turns;

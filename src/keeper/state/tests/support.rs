@@ -21,7 +21,7 @@ pub fn block(id: BlockId) -> Block {
 pub fn export(id: BlockId, length: u64) -> Export {
     let layout = Layout::new(Type::U8, Order::RowMajor, vec![length]).unwrap();
     let location = (length > 0).then(|| Location { block: block(id), offset_bytes: 0 });
-    Export { layout, location, came_from_gpu: false, is_writable: false }
+    Export { layout, location, came_from_gpu: false, is_writable: false, tree: None }
 }
 
 pub fn publication(id: BlockId, name: Option<String>, lifetime: Lifetime) -> Publication {

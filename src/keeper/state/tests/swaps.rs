@@ -10,7 +10,7 @@ const TOTAL: Serial = 1;
 
 fn with_total() -> State {
     let mut state = three_processes();
-    let total = Some(Arithmetic { op: Op::Sum, saturate: false, omit_nan: false });
+    let total = Some(Arithmetic { op: Op::Sum, saturate: false, omit_nan: false, extension: None });
     assert_eq!(
         publish(&mut state, 3, Publication { export: export(3, 0), total, ..named(3, "total", 0) }),
         TOTAL
@@ -19,7 +19,7 @@ fn with_total() -> State {
 }
 
 fn addition(length: u64) -> Addition {
-    Addition { layout: export(0, length).layout, came_from_gpu: false, partial: 0 }
+    Addition { layout: export(0, length).layout, came_from_gpu: false, extension: None, partial: 0 }
 }
 
 fn peek(state: &mut State, adder: ConnectionId) -> Option<Revision> {

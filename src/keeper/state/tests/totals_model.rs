@@ -86,7 +86,12 @@ fn layout(is_complex: bool, length: usize) -> Layout {
 }
 
 pub fn addition(is_complex: bool, length: usize) -> Addition {
-    Addition { layout: layout(is_complex, length), came_from_gpu: false, partial: is_complex.into() }
+    Addition {
+        layout: layout(is_complex, length),
+        came_from_gpu: false,
+        extension: None,
+        partial: is_complex.into(),
+    }
 }
 
 impl Model {
@@ -166,8 +171,10 @@ impl Model {
                     location: None,
                     came_from_gpu: false,
                     is_writable: false,
+                    tree: None,
                 };
-                let total = Some(Arithmetic { op: Op::Sum, saturate: false, omit_nan: false });
+                let total =
+                    Some(Arithmetic { op: Op::Sum, saturate: false, omit_nan: false, extension: None });
                 let publication = Publication {
                     export,
                     total,
@@ -288,7 +295,13 @@ impl Model {
         self.state.request(connection, Request::AddBlock(block.clone()));
         self.open_handles.push(id);
         let location = Some(Location { block, offset_bytes: 0 });
-        Export { layout: addition.layout.clone(), location, came_from_gpu: false, is_writable: false }
+        Export {
+            layout: addition.layout.clone(),
+            location,
+            came_from_gpu: false,
+            is_writable: false,
+            tree: None,
+        }
     }
 
     /// For a request that never waits. The effects on others stay for `check_effects`.
