@@ -167,6 +167,10 @@ typedef struct gpuferry_prepared gpuferry_prepared;
 // A handle on a space: one user's table of exports on one machine.
 typedef struct gpuferry_space gpuferry_space;
 
+// Nested containers whose leaves are arrays, numbers, text or nothing. It owns its text, and none of its arrays.
+// A `gpuferry_array` whose type is `GPUFERRY_TREE` and whose data is the handle stands for it in other calls.
+typedef struct gpuferry_tree gpuferry_tree;
+
 // The place that a waiting call keeps while it is paused.
 typedef struct gpuferry_wait gpuferry_wait;
 
@@ -250,6 +254,30 @@ typedef struct gpuferry_range {
   uint64_t offset_bytes;
   uint64_t size_bytes;
 } gpuferry_range;
+
+// One node of a tree.
+typedef struct gpuferry_node {
+  // `GPUFERRY_NODE_*`.
+  int32_t kind;
+  // The number of its container, which was added before it. The root has none.
+  size_t parent;
+  // Its key in a map, or NULL if that is `index`. An item of a list needs neither, and is given its position.
+  const char *name;
+  // Of the name, which may then hold NUL. 0: it ends at the first.
+  size_t name_bytes;
+  int64_t index;
+  // What a binding made it from, such as "tuple". It may be NULL, and plays no part in matching.
+  const char *class_name;
+  const char *text;
+  // As `name_bytes`.
+  size_t text_bytes;
+  // It is only given, and never read.
+  size_t child_count;
+  // That of an array or a number, which may have strides. A list or a sparse array has only ndim and shape.
+  gpuferry_array array;
+  // Must be zero.
+  uint64_t reserved[2];
+} gpuferry_node;
 
 // One export or total. It belongs to its listing, and grows only at the end.
 typedef struct gpuferry_entry {
@@ -558,6 +586,37 @@ gpuferry_status gpuferry_collect(gpuferry_space *space,
                                  const gpuferry_array *target,
                                  const gpuferry_options *options,
                                  uint64_t *out_count);
+
+// Makes a tree with no node, which the caller closes. A tree has up to 100,000 leaves, 64 levels and 64 MiB of text.
+// No other thread may use it while it is being changed or filled.
+gpuferry_status gpuferry_tree_open(gpuferry_tree **out_tree);
+
+// Adds a node, and gives its number. The first is the root, number 0. It copies all but the array's data.
+gpuferry_status gpuferry_tree_add(gpuferry_tree *tree,
+                                  const gpuferry_node *node,
+                                  size_t *out_number);
+
+// How many nodes it has. Each comes after its parent. 0 for NULL.
+size_t gpuferry_tree_count(const gpuferry_tree *tree);
+
+// A node by its number. Its texts last until the tree is closed.
+gpuferry_status gpuferry_tree_node(const gpuferry_tree *tree,
+                                   size_t number,
+                                   gpuferry_node *out_node);
+
+// The number of a container's child: by its name, or by its position or integer key in digits. MISMATCH if it has none.
+gpuferry_status gpuferry_tree_find(const gpuferry_tree *tree,
+                                   size_t parent,
+                                   const char *name,
+                                   size_t *out_number);
+
+// Puts another array in the place of an array or a number. So a tree that a call described becomes a target.
+gpuferry_status gpuferry_tree_set_array(gpuferry_tree *tree,
+                                        size_t number,
+                                        const gpuferry_array *array);
+
+// Frees the handle, and none of its arrays. NULL does nothing.
+void gpuferry_tree_close(gpuferry_tree *tree);
 
 // Prepares what `gpuferry_read` would do, with the same options. Repointing or releasing the key then changes
 // nothing. The caller closes it. So as not to hold up others while the caller's GPU work runs, preparing may wait

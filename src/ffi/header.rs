@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// In the order of the header.
-const FILES: [&str; 12] = [
+const FILES: [&str; 14] = [
     "constants",
     "types",
     "guard",
@@ -11,6 +11,8 @@ const FILES: [&str; 12] = [
     "buffers",
     "reads",
     "totals",
+    "tree_handle",
+    "trees",
     "prepared",
     "waits",
     "listing",
