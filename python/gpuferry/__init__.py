@@ -3,10 +3,11 @@
     ticket = gpuferry.export_array(x)                        # in each worker
     total = gpuferry.sum(tickets, release=True, to="torch")  # in any process
 
+A value is an array, or a tree of dicts, lists and tuples, such as a state_dict.
 A key is a ticket, which is a plain str, or a name that you chose.
 """
 
-from . import _frameworks, _inputs, _native  # noqa: F401 - no call then has to import one
+from . import _frameworks, _inputs, _native, _sparse, _trees  # noqa: F401 - no call then has to import one
 from ._clusters import Cluster
 from ._errors import (
     ArgumentError,

@@ -110,7 +110,7 @@ def _with_room(allocate: Callable[[], Any], shortage: type[BaseException]) -> An
         raise error("OUT_OF_MEMORY", str(cause)) from cause
 
 
-def _make_numpy(shape: tuple[int, ...], dtype: str, order: str, _device: str) -> Any:
+def make_numpy(shape: tuple[int, ...], dtype: str, order: str, _device: str) -> Any:
     numpy = importlib.import_module("numpy")
     return _with_room(lambda: numpy.empty(shape, _numpy_type(dtype), order), MemoryError)
 
@@ -144,4 +144,4 @@ def _make_jax(_shape: tuple[int, ...], dtype: str, _order: str, _device: str, ho
     )
 
 
-_MAKERS: dict[str, Maker] = {"numpy": _make_numpy, "torch": _make_torch, "cupy": _make_cupy, "jax": _make_jax}
+_MAKERS: dict[str, Maker] = {"numpy": make_numpy, "torch": _make_torch, "cupy": _make_cupy, "jax": _make_jax}

@@ -8,10 +8,9 @@ from __future__ import annotations
 import array as typed_array
 import contextlib
 import ctypes
-import functools
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ._errors import invalid
@@ -58,7 +57,7 @@ def adapt(x: Any, stream: int, what: str, is_target: bool) -> Adapted:
     if interface := getattr(x, "__cuda_array_interface__", None):
         return _adapt_cuda_interface(x, interface, what, is_target), None
     if hasattr(kind, "nnz"):
-        raise invalid(f"{what} is sparse. Give its toarray(), or its indices and values")
+        raise invalid(f"{what} is sparse. Give it as SciPy's or PyTorch's, or give its toarray()")
     if hasattr(x, "__array__") or hasattr(x, "__array_interface__"):
         if is_target:
             raise invalid(
@@ -68,16 +67,16 @@ def adapt(x: Any, stream: int, what: str, is_target: bool) -> Adapted:
     try:
         view = memoryview(x)
     except TypeError:
-        advice = ". Give its numpy.asarray()" if isinstance(x, (list, tuple, int, float, complex)) else ""
-        name = "None" if x is None else f"a{'n' * (kind.__name__[0] in 'aeioAEIO')} {kind.__name__}"
+        name = f"a{'n' * (kind.__name__[0] in 'aeioAEIO')} {kind.__name__}"
         raise TypeError(
-            f"{what} must have __dlpack__, an array interface or a buffer, and {name} has none{advice}"
+            f"{what} must have __dlpack__, an array interface or a buffer, and {name} has none. "
+            "A tree may also hold mappings, dataclasses, lists, tuples, numbers, str and None"
         ) from None
     return _adapt_buffer(view, what, is_target)
 
 
-def check_out(out: Any) -> Callable[[], None] | None:
-    """Refuses an array that must not change. Gives what to call once it has, if its framework must hear of that."""
+def check_out(out: Any) -> bool:
+    """Refuses an array that must not change. Says whether a change is to be announced."""
     if _is(out, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if (
@@ -88,10 +87,27 @@ def check_out(out: Any) -> Callable[[], None] | None:
             raise invalid(
                 "out was computed from tensors that require a gradient, which would be wrong. Give out.detach()"
             )
-        return functools.partial(torch.autograd.graph.increment_version, out)
+        return True
     if _is(out, "jax", "Array"):  # its capsules don't say so
         raise invalid("out is a JAX array, which must never change. Use to='jax'")
-    return None
+    return False
+
+
+def announce(tensors: list[Any]) -> None:
+    """Tells autograd that they changed."""
+    increment = sys.modules["torch"].autograd.graph.increment_version
+    try:
+        increment(tensors)
+    except TypeError:  # before PyTorch 2.5
+        for tensor in tensors:
+            increment(tensor)
+
+
+def in_order(items: Any) -> list[Any] | None:
+    """None unless it has items, and their order means something."""
+    if isinstance(items, (str, bytes, Mapping, set, frozenset)) or getattr(items, "ndim", 1) == 0:
+        return None
+    return list(items) if isinstance(items, Iterable) else None
 
 
 def to_seconds(timeout: Any) -> float:

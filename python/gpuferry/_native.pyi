@@ -1,11 +1,23 @@
 """The types of the native module. Its docstrings are in python/src."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn, SupportsIndex, TypeVar, final, overload
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, TypeVar, final, overload
 
 from typing_extensions import Self, Unpack, disjoint_base
 
-from ._types import Description, Entry, Framework, Keys, Lifetime, Operation, Order, ReadOptions, Timeout
+from ._types import (
+    Description,
+    Entry,
+    Framework,
+    Keys,
+    Lifetime,
+    Operation,
+    Operations,
+    Order,
+    Path,
+    ReadOptions,
+    Timeout,
+)
 
 __all__ = [
     "VERSION",
@@ -32,6 +44,8 @@ __all__ = [
 ]
 
 _Out = TypeVar("_Out")
+_Counts: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+_Value: TypeAlias = Any  # an Array or a tree, as was exported
 
 VERSION: str
 
@@ -82,6 +96,8 @@ class Array:
 
 @final
 class Buffer(Array):
+    @property
+    def tree(self) -> Any: ...
     def publish(
         self,
         name: str | None = None,
@@ -114,9 +130,9 @@ class Membership:
 
 def _restore(bytes: bytes, dtype: str, shape: tuple[int, ...], order: Order, device: str) -> Array: ...
 def allocate(
-    shape: SupportsIndex | Iterable[SupportsIndex],
-    dtype: object,
-    device: object,
+    shape: object,
+    dtype: object = None,
+    device: object = None,
     *,
     order: Order = "C",
     space: str | None = None,
@@ -133,17 +149,24 @@ def export_array(
     space: str | None = None,
 ) -> str: ...
 def new_total(
-    op: Operation = "sum",
+    op: Operations = "sum",
     name: str | None = None,
     *,
     saturate: bool = False,
     omit_nan: bool = False,
+    dtype: object = None,
     replace: bool = True,
     lifetime: Lifetime | None = None,
     space: str | None = None,
 ) -> str: ...
 def accumulate(
-    key: str, x: object, *, timeout: Timeout = 0, stream: object = None, space: str | None = None
+    key: str,
+    x: object,
+    *,
+    weight: float | None = None,
+    timeout: Timeout = 0,
+    stream: object = None,
+    space: str | None = None,
 ) -> None: ...
 def release(keys: str | Iterable[str | None] | None, *, space: str | None = None) -> None: ...
 def clear(prefix: str = ..., *, space: str | None = None) -> int: ...
@@ -160,8 +183,10 @@ def import_array(
     to: None = None,
     copy: bool = True,
     after: str | None = None,
+    path: Path | None = None,
+    part: object = None,
     **options: Unpack[ReadOptions],
-) -> Array: ...
+) -> _Value: ...
 @overload
 def import_array(
     key: str,
@@ -170,6 +195,8 @@ def import_array(
     to: Framework,
     copy: bool = True,
     after: str | None = None,
+    path: Path | None = None,
+    part: object = None,
     **options: Unpack[ReadOptions],
 ) -> Any: ...
 @overload
@@ -180,51 +207,95 @@ def import_array(
     to: None = None,
     copy: bool = True,
     after: str | None = None,
+    path: Path | None = None,
+    part: object = None,
     **options: Unpack[ReadOptions],
 ) -> _Out: ...
 @overload
-def sum(keys: Keys, *, out: None = None, to: None = None, **options: Unpack[ReadOptions]) -> Array: ...
+def sum(
+    keys: Keys,
+    *,
+    out: None = None,
+    to: None = None,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
+    **options: Unpack[ReadOptions],
+) -> _Value: ...
 @overload
-def sum(keys: Keys, *, out: None = None, to: Framework, **options: Unpack[ReadOptions]) -> Any: ...
+def sum(
+    keys: Keys,
+    *,
+    out: None = None,
+    to: Framework,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
+    **options: Unpack[ReadOptions],
+) -> Any: ...
 @overload
-def sum(keys: Keys, *, out: _Out, to: None = None, **options: Unpack[ReadOptions]) -> _Out: ...
+def sum(
+    keys: Keys,
+    *,
+    out: _Out,
+    to: None = None,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
+    **options: Unpack[ReadOptions],
+) -> _Out: ...
 @overload
 def reduce(
-    op: Operation,
+    op: Operations,
     keys: Keys,
     *,
     out: None = None,
     to: None = None,
     saturate: bool = False,
     omit_nan: bool = False,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
     **options: Unpack[ReadOptions],
-) -> Array: ...
+) -> _Value: ...
 @overload
 def reduce(
-    op: Operation,
+    op: Operations,
     keys: Keys,
     *,
     out: None = None,
     to: Framework,
     saturate: bool = False,
     omit_nan: bool = False,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
     **options: Unpack[ReadOptions],
 ) -> Any: ...
 @overload
 def reduce(
-    op: Operation,
+    op: Operations,
     keys: Keys,
     *,
     out: _Out,
     to: None = None,
     saturate: bool = False,
     omit_nan: bool = False,
+    weights: Iterable[float] | None = None,
+    dtype: object = None,
+    at: Iterable[_Counts] | None = None,
+    shape: _Counts | None = None,
     **options: Unpack[ReadOptions],
 ) -> _Out: ...
 @overload
 def concat(
     keys: Keys, axis: int = 0, *, out: None = None, to: None = None, **options: Unpack[ReadOptions]
-) -> Array: ...
+) -> _Value: ...
 @overload
 def concat(
     keys: Keys, axis: int = 0, *, out: None = None, to: Framework, **options: Unpack[ReadOptions]
@@ -236,7 +307,7 @@ def concat(
 @overload
 def collect(
     key: str, count: int | None = None, *, out: None = None, to: None = None, **options: Unpack[ReadOptions]
-) -> Array: ...
+) -> _Value: ...
 @overload
 def collect(
     key: str, count: int | None = None, *, out: None = None, to: Framework, **options: Unpack[ReadOptions]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
-Operation = Literal["sum", "prod", "min", "max", "mean"]
+Operation = Literal["sum", "prod", "min", "max", "mean", "nansum", "nanmean"]
+Operations = Operation | Mapping[Any, Any] | Sequence[Any]
+Path = str | int | Sequence[str | int]
 Lifetime = Literal["process", "space", "kept"]
 Order = Literal["C", "F"]
 Framework = Literal["numpy", "torch", "cupy", "jax"]
@@ -15,7 +17,7 @@ Timeout = float | timedelta | None
 
 
 class ReadOptions(TypedDict, total=False):
-    """The keywords of every call that gives an array."""
+    """The keywords of every call that gives a value."""
 
     device: object
     """Where a new result goes. By default GPU 0 if any source came from a GPU and there is one, else the host."""
@@ -30,9 +32,7 @@ class ReadOptions(TypedDict, total=False):
     space: str | None
 
 
-class Description(NamedTuple):
-    """What importing or collecting a key would give."""
-
+class _Description(NamedTuple):
     ticket: str
     shape: tuple[int, ...]
     dtype: str
@@ -40,9 +40,14 @@ class Description(NamedTuple):
     came_from_gpu: bool
 
 
-class Entry(NamedTuple):
-    """An export or total in a listing."""
+class Description(_Description):
+    """What importing or collecting a key would give. A tree is described as a vector of its bytes."""
 
+    tree: Any = None
+    """A tree's containers and text, with a `Description` for each array and number. It is no part of the tuple."""
+
+
+class _Entry(NamedTuple):
     ticket: str
     name: str | None
     shape: tuple[int, ...]
@@ -54,6 +59,13 @@ class Entry(NamedTuple):
     lifetime: Lifetime
     exporter: str
     exporter_pid: int
-    op: Operation | None
+    op: Operation | Literal["by branch"] | None
     """None unless it is a total."""
     additions: int
+
+
+class Entry(_Entry):
+    """An export or total in a listing. A tree is listed as a vector of its bytes."""
+
+    leaves: int | None = None
+    """How many a tree has. It is no part of the tuple."""

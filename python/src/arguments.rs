@@ -16,8 +16,16 @@ use crate::callback::{call, python};
 
 pub type Any<'py> = Bound<'py, PyAny>;
 
-pub const OPERATIONS: [(&str, Op); 5] =
-    [("sum", Op::Sum), ("prod", Op::Prod), ("min", Op::Min), ("max", Op::Max), ("mean", Op::Mean)];
+/// A cluster has the first five.
+pub const OPERATIONS: [(&str, Op); 7] = [
+    ("sum", Op::Sum),
+    ("prod", Op::Prod),
+    ("min", Op::Min),
+    ("max", Op::Max),
+    ("mean", Op::Mean),
+    ("nansum", Op::NanSum),
+    ("nanmean", Op::NanMean),
+];
 pub const LIFETIMES: [(&str, Lifetime); 3] =
     [("process", Lifetime::Process), ("space", Lifetime::Space), ("kept", Lifetime::Kept)];
 pub const ORDERS: [(&str, Order); 2] = [("C", Order::RowMajor), ("F", Order::ColumnMajor)];

@@ -32,6 +32,8 @@ struct State {
     owner: Option<Arc<Owner>>,
     /// Whoever took the address from `__cuda_array_interface__` keeps only this object, so closing leaves this.
     addressed: Option<Arc<Owner>>,
+    /// For an open buffer that holds a tree: the containers, with `Array` leaves.
+    tree: Option<Py<PyAny>>,
 }
 
 impl Array {
@@ -40,8 +42,19 @@ impl Array {
         Ok(Self::over(Arc::new(owner), layout, place, is_read_only))
     }
 
+    /// A buffer of so many bytes, which are reached only through `tree`.
+    pub fn of_tree(owner: Arc<Owner>, layout: Layout, place: Place, tree: Any) -> Self {
+        let array = Self::over(owner, layout, place, false);
+        array.state().tree = Some(tree.unbind());
+        array
+    }
+
+    pub fn tree<'py>(&self, py: Python<'py>) -> Option<Any<'py>> {
+        self.state().tree.as_ref().map(|tree| tree.bind(py).clone())
+    }
+
     fn over(owner: Arc<Owner>, layout: Layout, place: Place, is_read_only: bool) -> Self {
-        let state = Mutex::new(State { owner: Some(owner), addressed: None });
+        let state = Mutex::new(State { owner: Some(owner), addressed: None, tree: None });
         Self { layout, place, is_read_only, class: "Array", state }
     }
 
@@ -80,14 +93,16 @@ impl Array {
 
 /// Dropping a buffer waits for its GPU, so other threads get the GIL meanwhile.
 fn let_go(py: Python, owner: Option<Arc<Owner>>) {
-    if let Some(Owner::Buffer(_)) = owner.as_deref() {
-        py.detach(|| drop(owner));
+    match owner.and_then(Arc::into_inner) {
+        Some(Owner::Within(whole, _)) => let_go(py, Some(whole)),
+        Some(Owner::Buffer(buffer)) => py.detach(|| drop(buffer)),
+        _ => {}
     }
 }
 
 impl Drop for Array {
     fn drop(&mut self) {
-        let State { owner, addressed } = &mut *self.state();
+        let State { owner, addressed, .. } = &mut *self.state();
         Python::try_attach(|py| [owner, addressed].map(|owner| let_go(py, owner.take())));
     }
 }
@@ -136,6 +151,8 @@ impl Array {
 
     /// Lets go of the memory. Tensors that were made from this array stay valid.
     fn close(&self, py: Python) {
+        let tree = self.state().tree.take();
+        drop(tree);
         let owner = self.state().owner.take();
         let_go(py, owner);
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gpuferry::unstable::{guard, respell_types, status_name};
 use gpuferry::{Error, Options, Pause, Status};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 
 use crate::callback::{call, python};
@@ -31,6 +31,25 @@ impl From<Error> for Failure {
 impl From<PyErr> for Failure {
     fn from(cause: PyErr) -> Self {
         Self::Python(cause)
+    }
+}
+
+impl Failure {
+    /// Has `prefix` put something in front of its message. Ctrl-C, and an exception with no plain message, stay.
+    pub fn map(self, prefix: impl FnOnce(Error) -> Error) -> Self {
+        let exception = match self {
+            Self::Library(cause) => return Self::Library(prefix(cause)),
+            Self::Python(exception) => exception,
+        };
+        Python::attach(|py| {
+            let value = exception.value(py);
+            let arguments = value.getattr("args").and_then(|arguments| arguments.extract::<(String,)>());
+            if let (Ok((message,)), true) = (arguments, exception.is_instance_of::<PyException>(py)) {
+                let _ =
+                    value.setattr("args", (prefix(Error::new(Status::InvalidArgument, message)).message(),));
+            }
+        });
+        Self::Python(exception)
     }
 }
 

@@ -43,7 +43,8 @@ pub fn sparing_capture<T>(py: Python, work: impl FnOnce() -> T) -> PyResult<T> {
 /// Closes a buffer once the work on it is done, or during a capture leaves that to this thread's next call.
 /// It needs no GIL.
 pub fn close(buffer: Buffer) {
-    let is_on_gpu = buffer.raw().is_ok_and(|array| array.place != Place::Host);
+    let is_on_gpu =
+        buffer.raw_tree().is_ok_and(|tree| tree.arrays().iter().any(|array| array.place != Place::Host));
     // SAFETY: it may be called on any thread at any time. One that Python doesn't know has no current stream.
     let may_capture = is_on_gpu && unsafe { !ffi::PyGILState_GetThisThreadState().is_null() };
     let closing = Closing(buffer);

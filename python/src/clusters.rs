@@ -8,7 +8,9 @@ use pyo3::types::PyDict;
 
 use crate::arguments::{self, Any, Flag, Given, OPERATIONS};
 use crate::call::{Failure, Outcome, SLICE, detached, invalid, named};
-use crate::destination::{Reading, Ready, new_array};
+use crate::destination::{Reading, Ready, new_value};
+use crate::memory::Value;
+use crate::out::Out;
 
 /// Text to pass to every rank of one cluster. NCCL listens on the network, and this process must live until all join.
 #[pyfunction]
@@ -31,16 +33,16 @@ pub struct Membership {
 struct Reduced(Arc<Cluster>, Options<'static>);
 
 impl Ready for Reduced {
-    fn placement(&self) -> gpuferry::Result<(Layout, Place)> {
-        self.0.placement(&self.1)
+    fn placement(&self) -> gpuferry::Result<Value<(Layout, Place)>> {
+        self.0.placement(&self.1).map(Value::Array)
     }
 
     fn fill(&mut self, target: Target, options: &Options) -> gpuferry::Result<()> {
         self.0.end_reduce(Some(target), options)
     }
 
-    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<gpuferry::Array> {
-        self.0.end_reduce_new(options)
+    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<Value<gpuferry::Array>> {
+        self.0.end_reduce_new(options).map(Value::Array)
     }
 }
 
@@ -103,10 +105,13 @@ impl Membership {
         let py = op.py();
         named(py, "Cluster.reduce", || {
             let (mut reading, op) =
-                (Reading::new(py, self.gpu, Some(keywords))?, arguments::choice(op, &OPERATIONS, "op")?);
+                (Reading::new(py, self.gpu, Some(keywords))?, arguments::choice(op, &OPERATIONS[..5], "op")?);
             let root = root.map(|root| arguments::integer(root, "root", 0)).transpose()?;
             let is_given = self.open()?.is_given_result(root);
-            let out = if is_given { reading.borrow_out()? } else { None };
+            let mut out = if is_given { reading.borrow_out()? } else { None };
+            if out.as_ref().is_some_and(Out::is_tree) {
+                return Err(invalid("out is a tree, but a cluster reduces only arrays"));
+            }
             let (space, options) = (reading.space, reading.options.saturate(saturate.0).omit_nan(omit_nan.0));
             match arguments::keys(keys) {
                 Ok(keys) => self.with(py, |cluster| cluster.begin_reduce(space, op, &keys, root, &options)),
@@ -119,9 +124,10 @@ impl Membership {
             // Nothing is released yet, and the result can still be taken.
             py.check_signals()?;
             match is_given {
-                true => reading
-                    .conclude(reading.deliver(py, out.as_ref(), &mut Reduced(self.open()?, options)))
-                    .map(Some),
+                true => {
+                    let result = reading.deliver(py, out.as_mut(), &mut Reduced(self.open()?, options));
+                    out.iter().fold(result, |result, out| out.conclude(result)).map(Some)
+                }
                 false => self.with(py, |cluster| cluster.end_reduce(None, &options)).map(|()| None),
             }
         })
@@ -131,7 +137,7 @@ impl Membership {
         named(py, "Cluster.result", || {
             let place = device.map(arguments::place).transpose()?;
             let options = place.map_or(Options::new(), |place| Options::new().place(place));
-            new_array(py, &mut Reduced(self.open()?, options), options)
+            new_value(py, &mut Reduced(self.open()?, options), options)
         })
     }
 

@@ -1,49 +1,51 @@
-//! What the calls that give an array share: their keywords, and where the result goes.
+//! What the calls that give a value share: their keywords, and where the result goes.
 
-use gpuferry::{Layout, Options, Place, Space, Status, Target};
+use gpuferry::{Layout, Node, Options, Place, Space, Target, Tree};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::{self, Any, Given, ORDERS, Stream, device_name, word_for};
-use crate::array::Array;
-use crate::borrow::Borrowed;
-use crate::call::{Failure, Outcome, invalid, waiting};
+use crate::borrow::Borrower;
+use crate::call::{Outcome, invalid, waiting};
 use crate::callback::{call, python};
 use crate::dtypes::name_of;
-use crate::memory::Owner;
+use crate::give::{self, Sparse};
+use crate::memory::{Targets, Value};
+use crate::number::{self, Number};
+use crate::out::Out;
+use crate::take::at;
 
-/// One call that gives an array.
-pub struct Reading<'py> {
+/// One call that gives a value.
+pub struct Reading<'a, 'py> {
     pub space: &'static Space,
-    pub options: Options<'static>,
+    pub options: Options<'a>,
     pub destination: Destination<'py>,
     pub has_order: bool,
+    pub releases: bool,
     stream: Stream,
-    /// What tells the framework of `out` that it changed.
-    announce: Option<Any<'py>>,
 }
 
 pub enum Destination<'py> {
     New,
     Out(Any<'py>),
-    /// A `_frameworks.Maker`.
-    Framework(Any<'py>),
+    /// A `_frameworks.Maker`, and the framework's name.
+    Framework(Any<'py>, Any<'py>),
 }
 
 /// A result that is ready to be written somewhere.
 pub trait Ready: Send {
-    /// Of a new array.
-    fn placement(&self) -> gpuferry::Result<(Layout, Place)>;
+    /// Of a new value.
+    fn placement(&self) -> gpuferry::Result<Value<(Layout, Place)>>;
     fn fill(&mut self, target: Target, options: &Options) -> gpuferry::Result<()>;
-    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<gpuferry::Array>;
+    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<Value<gpuferry::Array>>;
 }
 
-impl<'py> Reading<'py> {
+impl<'py> Reading<'_, 'py> {
     /// `keywords` are those of `ReadOptions`, and `out` and `to`.
     pub fn new(py: Python<'py>, default_gpu: u32, keywords: Option<&Bound<'py, PyDict>>) -> Outcome<Self> {
         let (mut out, mut to, mut device, mut order, mut stream, mut space) = Default::default();
-        let mut options = Options::new();
+        let (mut options, mut releases) = (Options::new(), false);
         for (keyword, value) in keywords.into_iter().flatten() {
             let slot: &mut Option<Any> = match keyword.extract()? {
                 "out" => &mut out,
@@ -53,7 +55,8 @@ impl<'py> Reading<'py> {
                 "stream" => &mut stream,
                 "space" => &mut space,
                 "release" => {
-                    options = options.release(value.is_truthy()?);
+                    releases = value.is_truthy()?;
+                    options = options.release(releases);
                     continue;
                 }
                 "timeout" => {
@@ -78,9 +81,9 @@ impl<'py> Reading<'py> {
                 let chosen = device.as_ref().map(arguments::place).transpose()?.map(device_name);
                 let maker;
                 (maker, device, order) =
-                    call(python!(py, "gpuferry._frameworks", "choose"), (to, chosen, order, default_gpu))?
+                    call(python!(py, "gpuferry._frameworks", "choose"), (&to, chosen, order, default_gpu))?
                         .extract()?;
-                Destination::Framework(maker)
+                Destination::Framework(maker, to)
             }
             (None, None) => Destination::New,
         };
@@ -91,61 +94,134 @@ impl<'py> Reading<'py> {
             options = options.order(arguments::choice(order, &ORDERS, "order")?);
         }
         let (stream, space) = (Stream::new(stream.as_ref())?, arguments::space(py, space.as_ref())?);
-        Ok(Self { space, options: stream.on(options), destination, has_order, stream, announce: None })
+        Ok(Self { space, options: stream.on(options), destination, has_order, releases, stream })
     }
 
     /// To be called before anything is held or begun, since it may refuse.
-    pub fn borrow_out(&mut self) -> Outcome<Option<Borrowed<'py>>> {
+    pub fn borrow_out(&mut self) -> Outcome<Option<Out<'py>>> {
         let Destination::Out(out) = &self.destination else { return Ok(None) };
-        self.announce = call(python!(out.py(), "gpuferry._inputs", "check_out"), (out,))?
-            .extract()
-            .map_err(PyErr::from)?;
-        let borrowed = Borrowed::target(out, self.stream)?;
-        self.options = borrowed.stream.on(self.options);
-        Ok(Some(borrowed))
+        let out = Out::new(out, self.stream)?;
+        self.options = out.stream().on(self.options);
+        Ok(Some(out))
     }
 
-    /// Passes on how the call ended, and tells `out`'s framework if it may have been written to.
-    pub fn conclude<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
-        use Status::*;
-        let is_untouched = matches!(&outcome, Err(Failure::Library(cause))
-            if matches!(cause.status(), InvalidArgument | BadPointer | NotFound | Gone | Timeout | Mismatch | Limit));
-        self.announce.as_ref().filter(|_| !is_untouched).map(|announce| call(announce, ())).transpose()?;
-        outcome
-    }
-
-    /// Makes the result whole, and gives what the call returns. `out` is from [`borrow_out`](Self::borrow_out).
+    /// Makes the result whole, and gives what the call returns. `out` is from [`borrow_out`](Self::borrow_out), and
+    /// is to [conclude](Out::conclude) the call.
     pub fn deliver(
         &self,
         py: Python<'py>,
-        out: Option<&Borrowed<'py>>,
+        out: Option<&mut Out<'py>>,
         ready: &mut impl Ready,
     ) -> Outcome<Any<'py>> {
-        let options = self.options;
         match (&self.destination, out) {
-            (Destination::Out(given), Some(out)) => fill(py, out, ready, options).map(|()| given.clone()),
-            (Destination::Framework(maker), _) => {
-                let (layout, place) = ready.placement()?;
-                let (shape, order) = (PyTuple::new(py, layout.shape())?, word_for(layout.order(), &ORDERS));
-                let array = call(maker, (shape, name_of(layout.element()), order, device_name(place)))?;
-                if array.is_callable() {
-                    return Ok(call(&array, (new_array(py, ready, options)?,))?);
+            (_, Some(out)) => {
+                if !out.is_plain()
+                    && let Value::Tree(result) = ready.placement()?
+                {
+                    out.fit(&result)?;
                 }
-                fill(py, &Borrowed::target(&array, self.stream)?, ready, options).map(|()| array)
+                self.fill(py, out.targets()?, ready)?;
+                out.finish().map(|()| out.given.clone())
             }
-            _ => new_array(py, ready, options),
+            (Destination::Framework(maker, to), _) => match ready.placement()? {
+                Value::Array(placement) => self.make_array(maker, &placement, ready),
+                Value::Tree(tree) => self.make_tree(maker, to, &tree, ready),
+            },
+            _ => new_value(py, ready, self.options),
         }
+    }
+
+    fn fill(&self, py: Python, mut targets: Targets, ready: &mut impl Ready) -> Outcome<()> {
+        waiting(py, self.options, |options| ready.fill(targets.as_target(), options))
+    }
+
+    fn make_array(
+        &self,
+        maker: &Any<'py>,
+        placement: &(Layout, Place),
+        ready: &mut impl Ready,
+    ) -> Outcome<Any<'py>> {
+        let (py, array) = (maker.py(), make(maker, placement)?);
+        if array.is_callable() {
+            return Ok(call(&array, (new_value(py, ready, self.options)?,))?);
+        }
+        let mut borrower = Borrower::new(self.stream, true);
+        let target = Value::Array(borrower.array(&array)?);
+        // SAFETY: the borrower outlasts the fill.
+        self.fill(py, unsafe { Targets::new(&target) }?, ready).map(|()| array)
+    }
+
+    fn make_tree(
+        &self,
+        maker: &Any<'py>,
+        to: &Any<'py>,
+        tree: &Tree<(Layout, Place)>,
+        ready: &mut impl Ready,
+    ) -> Outcome<Any<'py>> {
+        let (py, nodes) = (maker.py(), Vec::from_iter(give::array_nodes(tree)));
+        let of_sparse =
+            if to.eq("torch")? { maker } else { python!(py, "gpuferry._frameworks", "make_numpy") };
+        let make_leaf = |(&node, placement)| {
+            let is_part =
+                tree.parent(node).is_some_and(|(parent, _)| matches!(tree.node(parent), Node::Sparse(_)));
+            let made = (!give::is_number(tree, node))
+                .then(|| make(if is_part { of_sparse } else { maker }, placement));
+            made.transpose().map_err(|cause| at(tree, node, cause))
+        };
+        let made = nodes.iter().zip(tree.arrays()).map(make_leaf).collect::<Outcome<Vec<_>>>()?;
+        let leaves = match made.iter().flatten().any(|leaf| leaf.is_callable()) {
+            true => self.convert_leaves(py, made, ready)?,
+            false => self.fill_leaves(py, tree, made, ready)?,
+        };
+        give::assemble(py, tree, leaves, Sparse::For(Some(to)))
+    }
+
+    /// For a framework whose arrays can't be filled. A number has `None`, here and below.
+    fn convert_leaves(
+        &self,
+        py: Python<'py>,
+        made: Vec<Option<Any<'py>>>,
+        ready: &mut impl Ready,
+    ) -> Outcome<Vec<Any<'py>>> {
+        let Value::Tree(result) = waiting(py, self.options, |options| ready.fill_new(options))? else {
+            unreachable!("it was placed as a tree")
+        };
+        let convert = |(leaf, made): (Any<'py>, Option<Any<'py>>)| match made {
+            Some(convert) if convert.is_callable() => Ok(call(&convert, (leaf,))?),
+            _ => Ok(leaf),
+        };
+        give::owned_leaves(py, result)?.1.into_iter().zip(made).map(convert).collect()
+    }
+
+    fn fill_leaves(
+        &self,
+        py: Python<'py>,
+        tree: &Tree<(Layout, Place)>,
+        made: Vec<Option<Any<'py>>>,
+        ready: &mut impl Ready,
+    ) -> Outcome<Vec<Any<'py>>> {
+        let mut borrower = Borrower::new(self.stream, true);
+        let borrow = |(made, (layout, _)): (&Option<Any<'py>>, &(Layout, Place))| match made {
+            Some(array) => borrower.array(array),
+            None => Ok(borrower.number(Number::room_for(layout))),
+        };
+        let arrays = made.iter().zip(tree.arrays()).map(borrow).collect::<Outcome<Vec<_>>>()?;
+        let mut each = arrays.iter().cloned();
+        let target = Value::Tree(tree.map(|_, _| Ok(each.next().expect("there is one for each")))?);
+        // SAFETY: the borrower outlasts the fill.
+        self.fill(py, unsafe { Targets::new(&target) }?, ready)?;
+        // SAFETY: it outlasts this too, and made those as numbers.
+        let leaf =
+            |(made, elements): (Option<_>, _)| made.map_or_else(|| unsafe { number::read(py, elements) }, Ok);
+        Ok(made.into_iter().zip(&arrays).map(leaf).collect::<PyResult<_>>()?)
     }
 }
 
-fn fill(py: Python, array: &Borrowed, ready: &mut impl Ready, options: Options) -> Outcome<()> {
-    let target = array.targets();
-    waiting(py, options, |options| ready.fill(target(), options))?;
-    array.write_back.as_ref().map(|write_back| call(write_back, ())).transpose()?;
-    Ok(())
+fn make<'py>(maker: &Any<'py>, (layout, place): &(Layout, Place)) -> Outcome<Any<'py>> {
+    let (shape, order) = (PyTuple::new(maker.py(), layout.shape())?, word_for(layout.order(), &ORDERS));
+    Ok(call(maker, (shape, name_of(layout.element()), order, device_name(*place)))?)
 }
 
-pub fn new_array<'py>(py: Python<'py>, ready: &mut impl Ready, options: Options) -> Outcome<Any<'py>> {
-    let array = Array::new(Owner::Result(waiting(py, options, |options| ready.fill_new(options))?), false)?;
-    Ok(Bound::new(py, array)?.into_any())
+pub fn new_value<'py>(py: Python<'py>, ready: &mut impl Ready, options: Options) -> Outcome<Any<'py>> {
+    give::owned(py, waiting(py, options, |options| ready.fill_new(options))?)
 }

@@ -97,6 +97,8 @@ impl Tensor {
         // CuPy has divided negative byte strides as unsigned numbers, so that -4 bytes came as 2^62 - 1 floats.
         // Addresses wrap, and so does this. It changes no stride that fits in memory.
         let signed = |&stride: &i64| stride.wrapping_mul(i64::from(bits / 8)) / i64::from(bits / 8);
+        let layout = Layout::new(element, Order::RowMajor, shape)?;
+        let strides = numbers(self.strides).filter(|strides| !is_row_major(layout.shape(), strides));
         Ok(Elements {
             address: if self.data.is_null() {
                 0
@@ -104,10 +106,17 @@ impl Tensor {
                 (self.data as usize).wrapping_add(self.byte_offset as usize)
             },
             place,
-            layout: Layout::new(element, Order::RowMajor, shape)?,
-            strides: numbers(self.strides).map(|strides| strides.iter().map(signed).collect()),
+            layout,
+            strides: strides.map(|strides| strides.iter().map(signed).collect()),
         })
     }
+}
+
+fn is_row_major(shape: &[u64], strides: &[i64]) -> bool {
+    let step = |next: i64, (&extent, &stride): (&u64, &i64)| {
+        (extent == 1 || stride == next).then_some(next.wrapping_mul(extent as i64))
+    };
+    shape.iter().zip(strides).rev().try_fold(1, step).is_some()
 }
 
 impl Versioned {
@@ -140,42 +149,68 @@ pub fn read_capsule(given: &Any, what: &str, is_target: bool) -> Outcome<Element
     }
 }
 
-/// A tensor that a framework gave through its table of C functions. It keeps the memory until it is dropped.
-pub struct Exchanged(NonNull<Versioned>);
+/// A framework's table of C functions, for the length of a call.
+pub struct Exchanger {
+    table: &'static Exchange,
+    /// The device that was last asked about, and the framework's current stream there.
+    current: Option<((i32, i32), Option<Stream>)>,
+}
 
-impl Exchanged {
-    /// `None` where only `__dlpack__` will do: it can make a stream wait, and says why it refuses.
-    pub fn new(array: &Any, stream: Stream) -> PyResult<Option<Self>> {
-        let (py, name) = (array.py(), intern!(array.py(), "__dlpack_c_exchange_api__"));
-        // A subclass may mean something else by the same memory, or have none.
-        let own = array.get_type().getattr(intern!(py, "__dict__"))?;
+impl Exchanger {
+    /// `None` unless the class has a table of its own, and doesn't just inherit one.
+    pub fn of(class: &Any) -> PyResult<Option<Self>> {
+        let (py, name) = (class.py(), intern!(class.py(), "__dlpack_c_exchange_api__"));
+        let own = class.getattr(intern!(py, "__dict__"))?;
         let table = own.contains(name)?.then(|| own.get_item(name)).transpose()?;
         let table = table.and_then(|table| {
             table.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()
         });
         let mut table =
             table.map_or(std::ptr::null(), |table| table.as_ptr().cast_const().cast::<Exchange>());
-        let (mut tensor, mut current) = (null_mut(), null_mut());
-        // SAFETY: a capsule of this name holds a chain of tables that last as long as the process. The functions get
-        // an object of the table's own type, with the GIL held.
+        // SAFETY: a capsule of this name holds a chain of tables that last as long as the process.
         unsafe {
             while !table.is_null() && (*table).version[0] != MAJOR {
                 table = (*table).earlier;
             }
-            let Some(table) = table.as_ref() else { return Ok(None) };
-            (table.from_object)(array.as_ptr(), &mut tensor);
-            let exchanged = NonNull::new(tensor).map(Self).filter(|exchanged| {
-                let Tensor { device_type, device_id, .. } = exchanged.0.as_ref().tensor;
-                stream == Stream::default()
-                    || !matches!(device_type, CUDA | CUDA_MANAGED)
-                    || ((table.current_stream)(device_type, device_id, &mut current) == 0
-                        && (current as usize).max(LEGACY_STREAM) == stream.0)
-            });
-            drop(PyErr::take(py));
-            Ok(exchanged)
+            Ok(table.as_ref().map(|table| Self { table, current: None }))
         }
     }
 
+    /// For an array of that class. `None` where only `__dlpack__` will do: it can make a stream wait, and says why
+    /// it refuses.
+    pub fn borrow(&mut self, array: &Any, stream: Stream) -> Option<Exchanged> {
+        let mut tensor = null_mut();
+        // SAFETY: it gets an object of the table's own type, with the GIL held.
+        unsafe { (self.table.from_object)(array.as_ptr(), &mut tensor) };
+        let exchanged = NonNull::new(tensor).map(Exchanged).filter(|exchanged| {
+            // SAFETY: it is freed only by the drop.
+            let Tensor { device_type, device_id, .. } = unsafe { exchanged.0.as_ref() }.tensor;
+            stream == Stream::default()
+                || !matches!(device_type, CUDA | CUDA_MANAGED)
+                || self.current_stream((device_type, device_id)) == Some(stream)
+        });
+        if exchanged.is_none() {
+            drop(PyErr::take(array.py()));
+        }
+        exchanged
+    }
+
+    fn current_stream(&mut self, device: (i32, i32)) -> Option<Stream> {
+        self.current.take_if(|(asked, _)| *asked != device);
+        let ask = || {
+            let mut current = null_mut();
+            // SAFETY: `borrow` holds the GIL.
+            let status = unsafe { (self.table.current_stream)(device.0, device.1, &mut current) };
+            (device, (status == 0).then_some(Stream((current as usize).max(LEGACY_STREAM))))
+        };
+        self.current.get_or_insert_with(ask).1
+    }
+}
+
+/// A tensor that a framework gave through that table. It keeps the memory until it is dropped.
+pub struct Exchanged(NonNull<Versioned>);
+
+impl Exchanged {
     pub fn elements(&self, what: &str, is_target: bool) -> Outcome<Elements> {
         // SAFETY: it is freed only by the drop.
         unsafe { self.0.as_ref().elements(what, is_target) }

@@ -1,8 +1,11 @@
 //! Element types, as NumPy and DLPack call them.
 
 use gpuferry::Type;
+use pyo3::prelude::*;
 
+use crate::arguments::Any;
 use crate::call::{Outcome, invalid};
+use crate::callback::{call, python};
 
 /// The name in NumPy or `ml_dtypes`, and DLPack's code.
 fn facts(element: Type) -> (&'static str, u8) {
@@ -36,6 +39,15 @@ pub fn named(name: &str) -> Outcome<Type> {
     Type::ALL.into_iter().find(|&element| name_of(element) == name).ok_or_else(|| {
         invalid(format!("dtype is '{name}', which is none of {}", Type::ALL.map(name_of).join(", ")))
     })
+}
+
+/// From a name, or a type of Python's or of any framework's.
+pub fn of(dtype: &Any) -> Outcome<Type> {
+    named(call(python!(dtype.py(), "gpuferry._inputs", "dtype_name"), (dtype,))?.extract()?)
+}
+
+pub fn is_complex(element: Type) -> bool {
+    matches!(element, Type::ComplexF32 | Type::ComplexF64)
 }
 
 /// Its code and bits.

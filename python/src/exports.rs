@@ -1,18 +1,20 @@
-//! Putting arrays and totals in a space, seeing what it holds, and releasing.
+//! Putting values and totals in a space, seeing what it holds, and releasing.
 
 use std::collections::HashSet;
 
-use gpuferry::{Entry, Key, Op, Options, Query, Route, Status};
+use gpuferry::{Entry, Key, Layout, Node, Op, Options, Query, Route, Status};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arguments::{self, Any, Flag, Given, LIFETIMES, OPERATIONS, ORDERS, Stream, word_for};
-use crate::borrow::Borrowed;
 use crate::call::{Outcome, named, waiting};
 use crate::callback::{call, python};
 use crate::dtypes::name_of;
+use crate::give::{self, Sparse};
+use crate::selection::{self, Folding};
+use crate::take::Taken;
 
-/// Exports a copy of `x`, which may have any strides, and returns its ticket.
+/// Exports a copy of `x`, an array with any strides or a tree, and returns its ticket.
 ///
 /// The export never changes, and outlives this process. An earlier export of `name` is released.
 #[pyfunction]
@@ -28,20 +30,20 @@ pub fn export_array(
 ) -> PyResult<String> {
     let py = x.py();
     named(py, "export_array", || {
-        let (options, array) =
-            (arguments::making(replace, lifetime)?, Borrowed::source(x, Stream::new(stream)?)?);
+        let (options, value) =
+            (arguments::making(replace, lifetime)?, Taken::source(x, Stream::new(stream)?)?);
         let (space, name) = (arguments::space(py, space)?, arguments::optional_text(name, "the name")?);
-        let (source, options) = (array.as_source(), array.stream.on(options));
-        waiting(py, options, |options| space.export(name, source.clone(), options))
+        let (source, options) = (value.sources()?, value.stream().on(options));
+        waiting(py, options, |options| space.export(name, source.as_source(), options))
             .map(|ticket| ticket.to_string())
     })
 }
 
 /// Returns the ticket of an empty total: a running reduction that many processes add to.
 #[pyfunction]
-#[pyo3(signature = (op=Given(None), name=None, *, saturate=Flag(false), omit_nan=Flag(false), replace=Flag(true), lifetime=None, space=None))]
+#[pyo3(signature = (op=Given(None), name=None, *, saturate=Flag(false), omit_nan=Flag(false), dtype=None, replace=Flag(true), lifetime=None, space=None))]
 #[pyo3(
-    text_signature = "(op='sum', name=None, *, saturate=False, omit_nan=False, replace=True, lifetime=None, space=None)"
+    text_signature = "(op='sum', name=None, *, saturate=False, omit_nan=False, dtype=None, replace=True, lifetime=None, space=None)"
 )]
 #[expect(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn new_total(
@@ -50,35 +52,40 @@ pub fn new_total(
     name: Option<&Any>,
     saturate: Flag,
     omit_nan: Flag,
+    dtype: Option<&Any>,
     replace: Flag,
     lifetime: Option<&Any>,
     space: Option<&Any>,
 ) -> PyResult<String> {
     named(py, "new_total", || {
-        let op = op.0.map_or(Ok(Op::Sum), |op| arguments::choice(&op, &OPERATIONS, "op"))?;
-        let options = arguments::making(replace, lifetime)?.saturate(saturate.0).omit_nan(omit_nan.0);
+        let folding = Folding::new(op.0.as_ref(), dtype)?;
+        let (op, options) = (folding.op, folding.on(arguments::making(replace, lifetime)?));
+        let options = options.saturate(saturate.0).omit_nan(omit_nan.0);
         let (space, name) = (arguments::space(py, space)?, arguments::optional_text(name, "the name")?);
         waiting(py, options, |options| space.new_total(name, op, options)).map(|ticket| ticket.to_string())
     })
 }
 
-/// Folds `x` into a total. The first addition fixes the shape and type.
+/// Folds `x` into a total. The first addition fixes the shape and type, and for a tree the paths.
 #[pyfunction]
-#[pyo3(signature = (key, x, *, timeout=Given(None), stream=None, space=None))]
-#[pyo3(text_signature = "(key, x, *, timeout=0, stream=None, space=None)")]
+#[pyo3(signature = (key, x, *, weight=None, timeout=Given(None), stream=None, space=None))]
+#[pyo3(text_signature = "(key, x, *, weight=None, timeout=0, stream=None, space=None)")]
 pub fn accumulate(
     key: &Any,
     x: &Any,
+    weight: Option<&Any>,
     timeout: Given,
     stream: Option<&Any>,
     space: Option<&Any>,
 ) -> PyResult<()> {
     let py = x.py();
     named(py, "accumulate", || {
-        let (key, array) = (arguments::key(key)?, Borrowed::source(x, Stream::new(stream)?)?);
-        let options = array.stream.on(Options::new().timeout(arguments::timeout(&timeout)?));
-        let (space, source) = (arguments::space(py, space)?, array.as_source());
-        waiting(py, options, |options| space.accumulate(&key, source.clone(), options))
+        let weights = weight.map(selection::weight).transpose()?.map(|weight| [weight]);
+        let (key, value) = (arguments::key(key)?, Taken::source(x, Stream::new(stream)?)?);
+        let options = value.stream().on(Options::new().timeout(arguments::timeout(&timeout)?));
+        let options = weights.iter().fold(options, |options, weights| options.weights(weights));
+        let (space, source) = (arguments::space(py, space)?, value.sources()?);
+        waiting(py, options, |options| space.accumulate(&key, source.as_source(), options))
     })
 }
 
@@ -119,7 +126,7 @@ pub fn clear(py: Python, prefix: Given, space: Option<&Any>) -> PyResult<usize> 
     })
 }
 
-/// What a key stands for now. It reads none of the array.
+/// What a key stands for now. It reads none of its arrays.
 #[pyfunction]
 #[pyo3(signature = (key, *, timeout=Given(None), after=None, space=None))]
 #[pyo3(text_signature = "(key, *, timeout=0, after=None, space=None)")]
@@ -134,10 +141,22 @@ pub fn describe<'py>(
         let options = arguments::after(Options::new().timeout(arguments::timeout(&timeout)?), after)?;
         let (key, space) = (arguments::key(key)?, arguments::space(py, space)?);
         let (found, ticket) = waiting(py, options, |options| space.describe(Query::Array(&key), options))?;
-        let (shape, order) =
-            (PyTuple::new(py, found.layout.shape())?, word_for(found.layout.order(), &ORDERS));
-        let fields = (ticket.to_string(), shape, name_of(found.layout.element()), order, found.came_from_gpu);
-        Ok(call(python!(py, "gpuferry._types", "Description"), fields)?)
+        let ticket = ticket.to_string().into_pyobject(py).map_err(PyErr::from)?;
+        let describe = |(layout, came_from_gpu): (&Layout, bool)| {
+            let (shape, order) = (PyTuple::new(py, layout.shape())?, word_for(layout.order(), &ORDERS));
+            let fields = (&ticket, shape, name_of(layout.element()), order, came_from_gpu);
+            call(python!(py, "gpuferry._types", "Description"), fields)
+        };
+        let Some(tree) = &found.tree else { return Ok(describe((&found.layout, found.came_from_gpu))?) };
+        let arrays = (0..tree.node_count()).filter_map(|node| tree.layout(node));
+        let leaves = give::assemble(py, tree, arrays.map(describe).collect::<PyResult<_>>()?, Sparse::Parts)?;
+        // Such as MATLAB's dlarray, which is an array here.
+        if matches!(tree.node(0), Node::Array(_)) {
+            return Ok(leaves);
+        }
+        let whole = describe((&found.layout, found.came_from_gpu))?;
+        whole.setattr("tree", leaves)?;
+        Ok(whole)
     })
 }
 
@@ -145,8 +164,9 @@ pub fn describe<'py>(
 #[pyfunction]
 #[pyo3(signature = (prefix=Given(None), *, space=None), text_signature = "(prefix='', *, space=None)")]
 pub fn list_exports<'py>(py: Python<'py>, prefix: Given, space: Option<&Any>) -> PyResult<Vec<Any<'py>>> {
+    let name_of_op = |op| if op == Op::ByBranch { "by branch" } else { word_for(op, &OPERATIONS) };
     let convert = |entry: Entry| {
-        call(
+        let converted = call(
             python!(py, "gpuferry._types", "Entry"),
             (
                 entry.ticket.to_string(),
@@ -159,10 +179,11 @@ pub fn list_exports<'py>(py: Python<'py>, prefix: Given, space: Option<&Any>) ->
                 word_for(entry.lifetime, &LIFETIMES),
                 entry.exporter_program,
                 entry.exporter_pid,
-                entry.total.map(|total| word_for(total.op, &OPERATIONS)),
+                entry.total.map(|total| name_of_op(total.op)),
                 entry.total.map_or(0, |total| total.count),
             ),
-        )
+        )?;
+        entry.leaves.map(|leaves| converted.setattr("leaves", leaves)).transpose().map(|_| converted)
     };
     named(py, "list_exports", || {
         let (prefix, space) =

@@ -12,8 +12,13 @@ mod destination;
 mod dlpack;
 mod dtypes;
 mod exports;
+mod give;
 mod memory;
+mod number;
+mod out;
 mod readers;
+mod selection;
+mod take;
 
 // Its locks are taken only with the GIL, so that no fork finds one held.
 #[pyo3::pymodule(gil_used = true)]

@@ -1,8 +1,9 @@
 //! The memory behind the package's arrays, which tensors that are made from them share.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
-use gpuferry::{Array, Buffer, Layout, Place, RawArray, Result, Source, Target};
+use gpuferry::{Array, Buffer, Layout, Leaf, Place, RawArray, Result, Source, Target, Tree};
 
 use crate::capture;
 
@@ -10,16 +11,24 @@ use crate::capture;
 pub enum Owner {
     Result(Array),
     Buffer(OpenBuffer),
+    /// One array of a buffer that holds a tree.
+    Within(Arc<Owner>, Elements),
 }
 
 impl Owner {
     /// It fails if a fork or a reset has ended the memory.
     pub fn elements(&self) -> Result<Elements> {
-        let RawArray { data, place, layout } = match self {
-            Owner::Result(array) => array.raw(),
-            Owner::Buffer(buffer) => buffer.raw(),
-        }?;
-        Ok(Elements { address: data as usize, place, layout, strides: None })
+        match self {
+            Owner::Result(array) => array.raw().map(Elements::from),
+            Owner::Buffer(buffer) => buffer.raw().map(Elements::from),
+            Owner::Within(whole, elements) => {
+                whole.buffer().map_or(Ok(()), Buffer::check_alive).map(|()| elements.clone())
+            }
+        }
+    }
+
+    pub fn buffer(&self) -> Option<&Buffer> {
+        if let Owner::Buffer(buffer) = self { Some(buffer) } else { None }
     }
 }
 
@@ -56,6 +65,18 @@ pub struct Elements {
     pub strides: Option<Vec<i64>>,
 }
 
+impl From<RawArray> for Elements {
+    fn from(RawArray { data, place, layout }: RawArray) -> Self {
+        Self { address: data as usize, place, layout, strides: None }
+    }
+}
+
+impl Leaf for Elements {
+    fn describe(&self) -> Result<(Layout, Place)> {
+        Ok((self.layout.clone(), self.place))
+    }
+}
+
 impl Elements {
     fn raw(&self) -> RawArray {
         RawArray { data: self.address as *mut _, place: self.place, layout: self.layout.clone() }
@@ -74,5 +95,57 @@ impl Elements {
     pub unsafe fn target(&self) -> Target<'_> {
         // SAFETY: the caller's promise.
         unsafe { Target::from_raw(self.raw(), self.strides.as_deref()) }
+    }
+}
+
+/// An array, or a tree of them.
+pub enum Value<A> {
+    Array(A),
+    Tree(Tree<A>),
+}
+
+impl<A> Value<A> {
+    pub fn map<'a, B: Leaf>(&'a self, convert: impl Fn(&'a A) -> B) -> Result<Value<B>> {
+        Ok(match self {
+            Value::Array(array) => Value::Array(convert(array)),
+            Value::Tree(tree) => Value::Tree(tree.map(|_, array| Ok(convert(array)))?),
+        })
+    }
+}
+
+impl Value<Source<'_>> {
+    pub fn as_source(&self) -> Source<'_> {
+        match self {
+            Value::Array(array) => array.clone(),
+            Value::Tree(tree) => tree.into(),
+        }
+    }
+}
+
+/// Makes a target each time that a call is begun or resumed.
+pub struct Targets<'a>(Filled<'a>);
+
+enum Filled<'a> {
+    Array(&'a Elements),
+    Tree(Tree<Target<'a>>),
+}
+
+impl<'a> Targets<'a> {
+    /// # Safety
+    /// As for [`Elements::target`], for each array.
+    pub unsafe fn new(value: &'a Value<Elements>) -> Result<Self> {
+        Ok(Self(match value {
+            Value::Array(elements) => Filled::Array(elements),
+            // SAFETY: the caller's promise.
+            Value::Tree(tree) => Filled::Tree(tree.map(|_, elements| Ok(unsafe { elements.target() }))?),
+        }))
+    }
+
+    pub fn as_target(&mut self) -> Target<'_> {
+        match &mut self.0 {
+            // SAFETY: `new` was promised so.
+            Filled::Array(elements) => unsafe { elements.target() },
+            Filled::Tree(tree) => tree.into(),
+        }
     }
 }

@@ -1,53 +1,63 @@
-//! The calls that give an array: a new one, or the caller's `out`, filled.
+//! The calls that give a value: a new one, or the caller's `out`, filled.
 
-use gpuferry::{Key, Layout, Op, Options, Place, Query, Read, Target};
+use std::sync::Arc;
+
+use gpuferry::{Key, Layout, Options, Place, Query, Read, Status, Target};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arguments::{self, Any, Flag, Given, OPERATIONS};
+use crate::arguments::{self, Any, Flag, Given};
 use crate::array::Array;
-use crate::borrow::Borrowed;
 use crate::call::{Outcome, detached, invalid, named, waiting};
 use crate::destination::{Destination, Reading, Ready};
-use crate::memory::Owner;
+use crate::give;
+use crate::memory::{Owner, Value};
+use crate::out::Out;
+use crate::selection::{self, Folding};
 
 impl Ready for Read {
-    fn placement(&self) -> gpuferry::Result<(Layout, Place)> {
-        Ok((self.layout(), self.place()))
+    fn placement(&self) -> gpuferry::Result<Value<(Layout, Place)>> {
+        match self.describe().tree {
+            None => Ok(Value::Array((self.layout(), self.place()))),
+            Some(_) => self.layouts().map(Value::Tree),
+        }
     }
 
     fn fill(&mut self, target: Target, options: &Options) -> gpuferry::Result<()> {
         self.fill(target, options)
     }
 
-    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<gpuferry::Array> {
-        self.fill_new(options)
+    fn fill_new(&mut self, options: &Options) -> gpuferry::Result<Value<gpuferry::Array>> {
+        match self.describe().tree {
+            None => self.fill_new(options).map(Value::Array),
+            Some(_) => self.fill_new_tree(options).map(Value::Tree),
+        }
     }
 }
 
-fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'py>) -> Outcome<Any<'py>> {
-    let out = reading.borrow_out()?;
-    reading.conclude(read_into(py, query, &reading, out))
+fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
+    let mut out = reading.borrow_out()?;
+    let result = read_into(py, query, &reading, out.as_mut());
+    out.iter().fold(result, |result, out| out.conclude(result))
 }
 
 fn read_into<'py>(
     py: Python<'py>,
     query: Query,
-    reading: &Reading<'py>,
-    out: Option<Borrowed<'py>>,
+    reading: &Reading<'_, 'py>,
+    out: Option<&mut Out<'py>>,
 ) -> Outcome<Any<'py>> {
     let space = reading.space;
-    if let (Destination::Out(given), Some(out)) = (&reading.destination, &out)
-        && out.write_back.is_none()
-    {
-        let target = out.targets();
-        return waiting(py, reading.options, |options| space.read(query, target(), options))
-            .map(|_| given.clone());
+    if let Some(out) = out.as_ref().filter(|out| out.is_plain()) {
+        let mut targets = out.targets()?;
+        return waiting(py, reading.options, |options| space.read(query, targets.as_target(), options))
+            .map(|_| out.given.clone());
     }
     let mut read = waiting(py, reading.options, |options| space.prepare(query, options))?;
-    let result = reading.deliver(py, out.as_ref(), &mut read)?;
+    let result = reading.deliver(py, out, &mut read)?;
     match (&reading.destination, query) {
+        _ if !result.is_instance_of::<Array>() => {}
         (Destination::New, Query::Array(_)) => {
             result.setattr(intern!(py, "ticket"), read.ticket().to_string())?
         }
@@ -65,60 +75,111 @@ fn import_in_place<'py>(py: Python<'py>, key: &Key, reading: Reading) -> Outcome
             "copy=False leaves the export as it lies, so it takes neither out, to nor order",
         ));
     }
-    let space = reading.space;
-    let buffer = waiting(py, reading.options, |options| space.import(key, options))?;
-    let ticket = buffer.ticket().map(|ticket| ticket.to_string());
-    let result = Bound::new(py, Array::new(Owner::from(buffer), true)?)?.into_any();
-    result.setattr(intern!(py, "ticket"), ticket)?;
+    // Making a tree's Python objects can fail, so a tree is released only after that.
+    let (space, mut releases_later) = (reading.space, false);
+    let buffer = waiting(py, reading.options, |options| {
+        if !releases_later {
+            match space.import(key, &options.refuse_trees(reading.releases)) {
+                Err(cause) if reading.releases && cause.status() == Status::Mismatch => releases_later = true,
+                other => return other,
+            }
+        }
+        space.import(key, &options.release(false))
+    })?;
+    let ticket = buffer.ticket();
+    let result = match buffer.is_tree() {
+        true => give::in_place(py, &Arc::new(Owner::from(buffer)), true)?,
+        false => Bound::new(py, Array::new(Owner::from(buffer), true)?)?.into_any(),
+    };
+    if result.is_instance_of::<Array>() {
+        result.setattr(intern!(py, "ticket"), ticket.map(|ticket| ticket.to_string()))?;
+    }
+    if let Some(ticket) = ticket.filter(|_| releases_later) {
+        py.check_signals()?;
+        waiting(py, Options::new(), |options| space.release(&ticket.into(), options))?;
+    }
     Ok(result)
 }
 
-/// A private copy of an export. With `after`, a ticket, a name counts only once it points to a newer one.
+/// A private copy of an export, or of its branch at `path`, or of the box `part` of an array.
 ///
+/// With `after`, a ticket, a name counts only once it points to a newer one.
 /// With `copy=False` the export is mapped in place where a route allows, and must not be written to.
 #[pyfunction]
-#[pyo3(signature = (key, *, copy=Flag(true), after=None, **options))]
-#[pyo3(text_signature = "(key, *, out=None, to=None, copy=True, after=None, **options)")]
+#[pyo3(signature = (key, *, copy=Flag(true), after=None, path=None, part=None, **options))]
+#[pyo3(
+    text_signature = "(key, *, out=None, to=None, copy=True, after=None, path=None, part=None, **options)"
+)]
 pub fn import_array<'py>(
     key: &Any<'py>,
     copy: Flag,
     after: Option<&Any>,
+    path: Option<&Any>,
+    part: Option<&Any>,
     options: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Any<'py>> {
     let py = key.py();
     named(py, "import_array", || {
+        let (path, part) = (selection::path_keys(path)?, part.map(selection::part).transpose()?);
+        let path = selection::path(&path)?;
         let (mut reading, key) = (Reading::new(py, 0, options)?, arguments::key(key)?);
-        reading.options = arguments::after(reading.options, after)?;
+        reading.options = arguments::after(reading.options, after)?.path(&path);
+        reading.options = part.as_deref().into_iter().fold(reading.options, Options::part);
         if copy.0 { read(py, Query::Array(&key), reading) } else { import_in_place(py, &key, reading) }
     })
 }
 
 /// The sum of the exports, element by element, added in the order of the keys.
 #[pyfunction]
-#[pyo3(signature = (keys, **options), text_signature = "(keys, *, out=None, to=None, **options)")]
-pub fn sum<'py>(keys: &Any<'py>, options: Option<&Bound<'py, PyDict>>) -> PyResult<Any<'py>> {
+#[pyo3(signature = (keys, *, weights=None, dtype=None, at=None, shape=None, **options))]
+#[pyo3(
+    text_signature = "(keys, *, out=None, to=None, weights=None, dtype=None, at=None, shape=None, **options)"
+)]
+pub fn sum<'py>(
+    keys: &Any<'py>,
+    weights: Option<&Any>,
+    dtype: Option<&Any>,
+    at: Option<&Any>,
+    shape: Option<&Any>,
+    options: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Any<'py>> {
     let py = keys.py();
     named(py, "sum", || {
-        read(py, Query::Reduce(Op::Sum, &arguments::keys(keys)?), Reading::new(py, 0, options)?)
+        let keys = arguments::keys(keys)?;
+        let folding = Folding::new(None, dtype)?.with_weights(weights)?.with_tiles(at, shape, keys.len())?;
+        let mut reading = Reading::new(py, 0, options)?;
+        reading.options = folding.on(reading.options);
+        read(py, Query::Reduce(folding.op, &keys), reading)
     })
 }
 
-/// The left fold of the exports. Integers wrap unless `saturate`, and min and max keep NaN unless `omit_nan`.
+/// The left fold of the exports by an operation, or by a tree that names one for each branch.
+///
+/// Integers wrap unless `saturate`, and min and max keep NaN unless `omit_nan`.
 #[pyfunction]
-#[pyo3(signature = (op, keys, *, saturate=Flag(false), omit_nan=Flag(false), **options))]
-#[pyo3(text_signature = "(op, keys, *, out=None, to=None, saturate=False, omit_nan=False, **options)")]
+#[pyo3(signature = (op, keys, *, saturate=Flag(false), omit_nan=Flag(false), weights=None, dtype=None, at=None, shape=None, **options))]
+#[pyo3(
+    text_signature = "(op, keys, *, out=None, to=None, saturate=False, omit_nan=False, weights=None, dtype=None, at=None, shape=None, **options)"
+)]
+#[expect(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn reduce<'py>(
     op: &Any,
     keys: &Any<'py>,
     saturate: Flag,
     omit_nan: Flag,
+    weights: Option<&Any>,
+    dtype: Option<&Any>,
+    at: Option<&Any>,
+    shape: Option<&Any>,
     options: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Any<'py>> {
     let py = keys.py();
     named(py, "reduce", || {
+        let (folding, keys) = (Folding::new(Some(op), dtype)?, arguments::keys(keys)?);
+        let folding = folding.with_weights(weights)?.with_tiles(at, shape, keys.len())?;
         let mut reading = Reading::new(py, 0, options)?;
-        reading.options = reading.options.saturate(saturate.0).omit_nan(omit_nan.0);
-        read(py, Query::Reduce(arguments::choice(op, &OPERATIONS, "op")?, &arguments::keys(keys)?), reading)
+        reading.options = folding.on(reading.options).saturate(saturate.0).omit_nan(omit_nan.0);
+        read(py, Query::Reduce(folding.op, &keys), reading)
     })
 }
 

@@ -68,6 +68,12 @@ impl Buffer {
         self.inner().is_ok_and(|inner| inner.tree.get().is_some())
     }
 
+    /// Fails as [`raw_tree`](Self::raw_tree) would, in a time that doesn't grow with the tree.
+    #[doc(hidden)]
+    pub fn check_alive(&self) -> Result<()> {
+        self.tree_arrays().map(drop)
+    }
+
     /// As [`raw`](Self::raw), for a tree. An array is a tree of one node.
     pub fn raw_tree(&self) -> Result<Tree<RawArray>> {
         named("raw_tree", || match self.tree_arrays()? {

@@ -66,7 +66,7 @@ def test_pytorch_says_why_it_gives_no_capsule(torch):
     with pytest.raises((BufferError, RuntimeError), match="conjugate"):
         gpuferry.export_array(torch.ones(2, dtype=torch.complex64).conj())
     with pytest.raises((BufferError, RuntimeError), match="layout"):
-        gpuferry.export_array(torch.eye(2).to_sparse())
+        gpuferry.export_array(torch.eye(2).to_mkldnn())
 
 
 def test_pytorch_tensors_may_require_a_gradient(torch):

@@ -207,10 +207,9 @@ def test_what_would_lose_meaning_is_refused(x, words):
         gpuferry.export_array(x)
 
 
-def test_a_sparse_matrix_is_refused():
-    framework("scipy")
+def test_a_sparse_array_of_another_library_is_refused():
     with pytest.raises(gpuferry.ArgumentError, match="toarray"):
-        gpuferry.export_array(framework("scipy.sparse").eye_array(2))
+        gpuferry.export_array(type("Sparse", (), {"nnz": 2, "__array__": None})())
 
 
 @pytest.mark.parametrize("out", [np.float64(0), b"12345678", np.broadcast_to(np.array(0, ">f8"), ())])

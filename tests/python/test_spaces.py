@@ -179,7 +179,7 @@ def overlapping():
 
 
 REFUSALS = [
-    (TypeError, "a list has none", lambda: gpuferry.export_array([1, 2])),
+    (TypeError, "a set has none", lambda: gpuferry.export_array({1, 2})),
     (TypeError, "must be a str, not bytes", lambda: gpuferry.sum([b"x"])),
     (TypeError, "relese", lambda: gpuferry.sum("x", relese=True)),
     (TypeError, "CUDA stream", lambda: gpuferry.export_array(np.ones(1), "x", stream="side")),
