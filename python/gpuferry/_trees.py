@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
 import sys
 from collections import OrderedDict
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -87,12 +88,11 @@ def update(container: Any, changes: list[tuple[Any, Any]]) -> Any:
     if isinstance(container, tuple):
         items = update(list(container), changes)
         return getattr(type(container), "_make", type(container))(items)
+    assign: Callable[[Any, Any, Any], None] = setattr
     if isinstance(container, (list, Mapping)):
-        assign = type(container).__setitem__  # type: ignore[union-attr]
+        assign = operator.setitem
     elif _is_frozen(container):
         container, assign = copy.copy(container), object.__setattr__
-    else:
-        assign = setattr
     for key, value in changes:
         assign(container, key, value)
     return container
