@@ -85,6 +85,14 @@ impl<'a> Options<'a> {
             && operations.is_none()
     }
 
+    /// For a call that would otherwise give a result that looks right, with each array at the origin.
+    pub(super) fn refuse_tiles(&self) -> model::Result<()> {
+        match self.read.tiling {
+            Some(_) => model::bail!(InvalidArgument, "only a reduction of exports can place them as tiles"),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn recipe(&self, op: Op, is_weighted: bool) -> model::Result<Recipe> {
         let (element, operations) = (self.read.element, self.read.operations.map(Outline::id).transpose()?);
         let extension = (element.is_some() || operations.is_some())

@@ -123,7 +123,11 @@ impl<'a> Query<'a> {
                 given.read.weights.map_or(Ok(()), |weights| model::check_weights(weights, keys.len()))?;
                 given.recipe(op, given.read.weights.is_some()).map(drop)
             }
-            _ => Ok(()),
+            Query::Reduce(..) => Ok(()),
+            Query::Array(_) | Query::Concat(..) if given.read.weights.is_some() => {
+                bail!(InvalidArgument, "only a sum, a mean or an addition to a total can have weights")
+            }
+            _ => given.refuse_tiles(),
         }
     }
 

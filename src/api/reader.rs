@@ -53,6 +53,7 @@ impl Reader {
         let (Planned { hold, plan, .. }, options) = (&self.planned, &self.options);
         let subject = std::fmt::from_fn(|f| match plan {
             ReadPlan::Array(Plan::Copy(_)) => f.write_str(&hold.label(0)),
+            ReadPlan::Value(plan) if plan.is_whole_copy() => f.write_str(&hold.label(0)),
             ReadPlan::Array(Plan::Collect(_)) => f.write_str("the total"),
             _ => f.write_str("the result"),
         });

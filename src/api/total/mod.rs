@@ -65,6 +65,7 @@ impl Space {
     pub fn accumulate<'a>(&self, key: &Key, source: impl Into<Source<'a>>, options: &Options) -> Result<()> {
         let (source, pause, weights) = (source.into(), options.pause, options.read.weights);
         options.run("accumulate", || {
+            options.refuse_tiles()?;
             begin_on(source.0.options(&options.core).stream)?;
             let (options, source) = (&source.0.options(&options.core), &source.check_value()?);
             source.plain_array().map(View::kernel_region).transpose()?;

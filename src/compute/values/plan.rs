@@ -179,6 +179,11 @@ impl ValuePlan {
         Ok(Self { work: Work::Concatenate(axes), ..plan })
     }
 
+    /// Whether the result is its one value as it is.
+    pub fn is_whole_copy(&self) -> bool {
+        matches!(self.work, Work::Copy) && Arc::ptr_eq(&self.result.structure, &self.forms[0].structure)
+    }
+
     /// For a plain copy: where each array of the result lies, as a part of the value and an offset in that.
     pub fn places_of_copy(&self) -> Result<Option<Vec<(usize, usize)>>> {
         let form = &self.forms[0];
