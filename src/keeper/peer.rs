@@ -3,13 +3,18 @@
 use std::io;
 
 use crate::ipc::{Bounds, Connection, Hello, MAX_KEEP_AWAKES, MemberId, Request};
-use crate::model::{MAX_KEYS_IN_CALL, MAX_OUTLINE_BYTES, Reference};
+use crate::model::{MAX_KEYS_IN_CALL, MAX_NAME_BYTES, MAX_OUTLINE_BYTES, Reference};
 use crate::os::{Channel, Handle};
 
 const HELLO: Bounds = Bounds { size_bytes: 4096, number_bytes: 64, handles: 0 };
-/// The largest is an outline. A search has the most numbers: a ticket takes at most 11 bytes.
-const REQUEST: Bounds =
-    Bounds { size_bytes: MAX_OUTLINE_BYTES + 64, number_bytes: MAX_KEYS_IN_CALL * 20, handles: 1 };
+/// The largest is a search for the most names of the greatest length. A ticket takes at most 11 bytes.
+const REQUEST: Bounds = Bounds {
+    size_bytes: MAX_KEYS_IN_CALL * (MAX_NAME_BYTES + 4),
+    number_bytes: MAX_KEYS_IN_CALL * 20,
+    handles: 1,
+};
+/// From protocol 3 on, an outline may be larger.
+const REQUEST_3: Bounds = Bounds { size_bytes: MAX_OUTLINE_BYTES + 64, ..REQUEST };
 
 /// What the server must act on.
 pub enum Arrival {
@@ -32,6 +37,7 @@ pub struct Peer {
     pub connection: Connection,
     /// `None` until it has said hello.
     pub member: Option<MemberId>,
+    bounds: Bounds,
     unserved: Option<Unserved>,
     awaits_reply: bool,
     may_cancel: bool,
@@ -48,6 +54,7 @@ impl Peer {
         Self {
             connection,
             member: None,
+            bounds: REQUEST,
             unserved: None,
             awaits_reply: false,
             may_cancel: false,
@@ -60,9 +67,12 @@ impl Peer {
         if self.member.is_none() {
             let hello = self.connection.poll_within::<Hello>(HELLO)?;
             self.member = hello.as_ref().map(|hello| hello.member);
+            if hello.as_ref().is_some_and(|hello| hello.versions.1 >= 3) {
+                self.bounds = REQUEST_3;
+            }
             return Ok(hello.map(Arrival::Hello));
         }
-        while let Some(request) = self.connection.poll_variant(REQUEST, Request::VARIANTS)? {
+        while let Some(request) = self.connection.poll_variant(self.bounds, Request::VARIANTS)? {
             if matches!(request, Some(Request::KeepAwake)) {
                 self.keep_awakes_left = self.keep_awakes_left.checked_sub(1).ok_or_else(out_of_turn)?;
                 continue;

@@ -42,7 +42,6 @@ pub use fold_rule::{FoldRule, integer_limits};
 pub use free_list::FreeList;
 pub use gpu_id::GpuId;
 pub use key::{Key, Origin, Reference, SERIAL_BASE, Serial, Ticket};
-#[cfg(any(test, fuzzing))]
 pub use limits::MAX_NAME_BYTES;
 pub use limits::{
     MAX_DIMENSIONS, MAX_KEYS_IN_CALL, MAX_KEYS_IN_SPACE, MAX_PROCESSES, check_key_count, check_name,
