@@ -3,6 +3,7 @@
 
 #include "error.hpp"
 #include "pausable_wait.hpp"
+#include "tree.hpp"
 
 #include <chrono>
 #include <cmath>
@@ -14,9 +15,40 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace gpuferry {
+
+/// Tickets or names, from `{a, b}` or any range of strings. It is only ever a parameter.
+class key_list {
+public:
+  key_list(std::initializer_list<std::string_view> keys) { assign(keys); }
+  template <class Range, detail::require<std::is_convertible_v<detail::item_t<Range>, std::string_view>> = 0>
+  key_list(Range &&keys) {
+    assign(keys);
+  }
+  key_list(const key_list &) = delete;
+  key_list &operator=(const key_list &) = delete;
+
+  const char *const *data() const noexcept { return pointers_.data(); }
+  std::size_t size() const noexcept { return pointers_.size(); }
+
+private:
+  template <class Range> void assign(Range &keys) {
+    for (const auto &key : keys)
+      texts_.push_back(detail::c_text(key));
+    pointers_.reserve(texts_.size());
+    for (const std::string &text : texts_)
+      pointers_.push_back(text.c_str());
+  }
+
+  std::vector<std::string> texts_;
+  std::vector<const char *> pointers_;
+};
+
+/// The indices along one axis: `{first, count, step}`. A negative count takes them all.
+using slice = gpuferry_slice;
 
 /// The options of one call: `options().timeout(5s).release()`. A duration alone stands for its timeout.
 class options {
@@ -64,15 +96,61 @@ public:
   options &no_replace(bool on = true) noexcept { return flag(GPUFERRY_NO_REPLACE, on); }
   options &any_order(bool on = true) noexcept { return flag(GPUFERRY_ANY_ORDER, on); }
 
+  /// For a sum or a mean: one for each key, or for an addition just one.
+  options &weights(std::vector<double> each) {
+    if (each.empty())
+      throw error(status::invalid_argument, "the list of weights is empty");
+    weights_ = std::move(each);
+    return *this;
+  }
+  /// For a reduction or a new total: a wider type to fold in and to give.
+  options &type(dtype wider) noexcept {
+    raw_.type = static_cast<std::int32_t>(wider);
+    return *this;
+  }
+  /// For op::by_branch: a tree whose leaves are text, such as "sum". It must outlive the call.
+  options &operations(const tree &names) noexcept {
+    raw_.operations = names.get();
+    return *this;
+  }
+  /// Reads or imports only this branch. Positions in a list are written in digits.
+  options &path(const key_list &keys) {
+    path_ = std::make_shared<const key_list>(
+        std::vector<std::string_view>(keys.data(), keys.data() + keys.size()));
+    return *this;
+  }
+  /// Reads or imports only this box of an array. Further axes are taken whole.
+  options &part(std::vector<slice> slices) noexcept {
+    part_ = std::move(slices);
+    return *this;
+  }
+  /// Folds arrays into a larger one. `at` has each key's first indices, one key after another.
+  options &tiles(std::vector<std::uint64_t> at, std::vector<std::uint64_t> shape = {}) noexcept {
+    at_ = std::move(at);
+    shape_ = std::move(shape);
+    return *this;
+  }
+
   /// For calls to the C API. The result points into this object.
   gpuferry_options c_options() const noexcept {
     gpuferry_options raw = raw_;
     raw.struct_size = sizeof raw;
     raw.after = after_.empty() ? nullptr : after_.c_str();
+    point_to(weights_, raw.weights, raw.weight_count);
+    point_to(part_, raw.part, raw.part_length);
+    point_to(at_, raw.at, raw.at_length);
+    point_to(shape_, raw.shape, raw.shape_length);
+    if (path_)
+      point_to(*path_, raw.path, raw.path_length);
     return raw;
   }
 
 private:
+  template <class List, class Pointer>
+  static void point_to(const List &list, Pointer &data, std::size_t &length) noexcept {
+    length = list.size();
+    data = length == 0 ? nullptr : list.data();
+  }
   options &flag(std::uint32_t bit, bool on) noexcept {
     raw_.flags = on ? raw_.flags | bit : raw_.flags & ~bit;
     return *this;
@@ -80,33 +158,10 @@ private:
 
   gpuferry_options raw_{};
   std::string after_;
-};
-
-/// Tickets or names, from `{a, b}` or any range of strings. It is only ever a parameter.
-class key_list {
-public:
-  key_list(std::initializer_list<std::string_view> keys) { assign(keys); }
-  template <class Range, detail::require<std::is_convertible_v<detail::item_t<Range>, std::string_view>> = 0>
-  key_list(Range &&keys) {
-    assign(keys);
-  }
-  key_list(const key_list &) = delete;
-  key_list &operator=(const key_list &) = delete;
-
-  const char *const *data() const noexcept { return pointers_.data(); }
-  std::size_t size() const noexcept { return pointers_.size(); }
-
-private:
-  template <class Range> void assign(Range &keys) {
-    for (const auto &key : keys)
-      texts_.push_back(detail::c_text(key));
-    pointers_.reserve(texts_.size());
-    for (const std::string &text : texts_)
-      pointers_.push_back(text.c_str());
-  }
-
-  std::vector<std::string> texts_;
-  std::vector<const char *> pointers_;
+  std::vector<double> weights_;
+  std::shared_ptr<const key_list> path_;
+  std::vector<slice> part_;
+  std::vector<std::uint64_t> at_, shape_;
 };
 
 /// Bytes within an array: `{offset_bytes, size_bytes}`.

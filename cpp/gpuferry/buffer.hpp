@@ -4,6 +4,7 @@
 #include "arguments.hpp"
 #include "view.hpp"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,6 +21,7 @@ public:
   buffer(buffer &&other) noexcept { *this = std::move(other); }
   buffer &operator=(buffer &&other) noexcept {
     handle_ = std::move(other.handle_);
+    tree_ = std::move(other.tree_);
     array() = std::exchange(other.array(), {});
     return *this;
   }
@@ -42,6 +44,13 @@ public:
     return pin_as(&window, device, how);
   }
 
+  /// The tree that it holds, whose arrays last as long as the buffer. An array is a tree of one node.
+  tree as_tree() const {
+    gpuferry_array raw{};
+    detail::check(gpuferry_buffer_array(get(), &raw));
+    return tree(raw);
+  }
+
   /// Ends the hold. After status::timeout, and only then, the buffer is still open.
   void close(const options &how = {}) {
     const gpuferry_status code = gpuferry_buffer_close(get(), detail::address(how.c_options()));
@@ -61,6 +70,8 @@ private:
   explicit buffer(gpuferry_buffer *handle) : handle_(handle) {
     gpuferry_array raw{};
     detail::check(gpuferry_buffer_array(handle, &raw));
+    if (raw.type == GPUFERRY_TREE)
+      tree_.emplace(raw);
     array() = view<T>(static_cast<T *>(raw.data), gpuferry::layout(raw), raw.device);
   }
   view<T> &array() noexcept { return *this; }
@@ -76,6 +87,7 @@ private:
   }
 
   detail::owner<gpuferry_buffer> handle_;
+  std::optional<tree> tree_; // what the view stands for
 };
 
 } // namespace gpuferry

@@ -60,6 +60,7 @@ enum class dtype : std::int32_t {
   f8_e5m2 = GPUFERRY_F8_E5M2,
   f8_e5m2fnuz = GPUFERRY_F8_E5M2FNUZ,
   f8_e8m0fnu = GPUFERRY_F8_E8M0FNU,
+  tree = GPUFERRY_TREE, ///< of a view that stands for a tree
 };
 
 enum class order : std::int32_t { column_major = GPUFERRY_COLUMN_MAJOR, row_major = GPUFERRY_ROW_MAJOR };
@@ -70,6 +71,9 @@ enum class op : std::int32_t {
   min = GPUFERRY_MIN,
   max = GPUFERRY_MAX,
   mean = GPUFERRY_MEAN,
+  nansum = GPUFERRY_NANSUM,
+  nanmean = GPUFERRY_NANMEAN,
+  by_branch = GPUFERRY_BY_BRANCH, ///< see options::operations
 };
 
 enum class lifetime : std::int32_t {

@@ -22,7 +22,17 @@ public:
     gpuferry_array array{};
     gpuferry_ticket ticket{};
     detail::check(gpuferry_prepared_describe(get(), &array, &ticket, nullptr));
+    if (array.type == GPUFERRY_TREE) {
+      const tree unwanted(array);
+      throw error(status::mismatch, "the result is a tree. Ask for it with describe_tree");
+    }
     return {layout(array), array.device != host, ticket.text};
+  }
+  /// The same for a tree, whose arrays have no data yet. An array is a tree of one node.
+  tree describe_tree() const {
+    gpuferry_array array{};
+    detail::check(gpuferry_prepared_describe(get(), &array, nullptr, nullptr));
+    return tree(array);
   }
   /// A total's additions, else the number of keys.
   std::uint64_t count() const {

@@ -40,6 +40,14 @@ public:
   [[nodiscard]] buffer<T> alloc(const extents &shape, int device, const options &how = {}) const {
     return alloc<T>(layout(dtype_of<T>, shape), device, how);
   }
+  /// The same for the layouts and devices of a tree's arrays, whose data is ignored.
+  [[nodiscard]] buffer<void> alloc(const tree &like, const options &how = {}) const {
+    const view<const void> source = like;
+    const gpuferry_array array = source.c_array();
+    gpuferry_buffer *handle = nullptr;
+    detail::check(gpuferry_alloc(get(), &array, detail::address(how.c_options()), &handle));
+    return buffer<void>(handle);
+  }
 
   /// Makes the caller's own cudaMalloc memory publishable. The memory must outlive the buffer.
   template <class T> [[nodiscard]] buffer<T> lend(const view<T> &source, const options &how = {}) const {
@@ -59,6 +67,14 @@ public:
   template <class T = void>
   [[nodiscard]] buffer<T> import_writable(std::string_view key, int device, options how = {}) const {
     return import_as<T>(key, device, how.writable());
+  }
+  /// As `import_array`, for a tree, whose host arrays stay on the host. `as_tree` gives its leaves.
+  [[nodiscard]] buffer<const void> import_tree(std::string_view key, int device,
+                                               const options &how = {}) const {
+    gpuferry_buffer *handle = nullptr;
+    detail::check(gpuferry_import(get(), detail::c_text(key).c_str(), device,
+                                  detail::address(with_trees(how)), &handle));
+    return buffer<const void>(handle);
   }
 
   description describe(std::string_view key, const options &how = {}) const {
@@ -130,27 +146,27 @@ public:
   [[nodiscard]] prepared_read prepare_read(std::string_view key, const options &how = {}) const {
     gpuferry_prepared *handle = nullptr;
     detail::check(
-        gpuferry_prepare_read(get(), detail::c_text(key).c_str(), detail::address(how.c_options()), &handle));
+        gpuferry_prepare_read(get(), detail::c_text(key).c_str(), detail::address(with_trees(how)), &handle));
     return prepared_read(handle);
   }
   [[nodiscard]] prepared_read prepare_reduce(op operation, const key_list &keys,
                                              const options &how = {}) const {
     gpuferry_prepared *handle = nullptr;
     detail::check(gpuferry_prepare_reduce(get(), static_cast<std::int32_t>(operation), keys.data(),
-                                          keys.size(), detail::address(how.c_options()), &handle));
+                                          keys.size(), detail::address(with_trees(how)), &handle));
     return prepared_read(handle);
   }
   [[nodiscard]] prepared_read prepare_concat(int axis, const key_list &keys, const options &how = {}) const {
     gpuferry_prepared *handle = nullptr;
     detail::check(gpuferry_prepare_concat(get(), axis, keys.data(), keys.size(),
-                                          detail::address(how.c_options()), &handle));
+                                          detail::address(with_trees(how)), &handle));
     return prepared_read(handle);
   }
   [[nodiscard]] prepared_read prepare_collect(std::string_view key, std::uint64_t expected,
                                               const options &how = {}) const {
     gpuferry_prepared *handle = nullptr;
     detail::check(gpuferry_prepare_collect(get(), detail::c_text(key).c_str(), expected,
-                                           detail::address(how.c_options()), &handle));
+                                           detail::address(with_trees(how)), &handle));
     return prepared_read(handle);
   }
 
@@ -180,6 +196,11 @@ private:
   static gpuferry_options with_float8(const options &how) noexcept {
     gpuferry_options raw = how.c_options();
     raw.flags |= GPUFERRY_FLOAT8;
+    return raw;
+  }
+  static gpuferry_options with_trees(const options &how) noexcept {
+    gpuferry_options raw = how.c_options();
+    raw.flags |= GPUFERRY_TREES;
     return raw;
   }
   static gpuferry_space *open(const char *name) {

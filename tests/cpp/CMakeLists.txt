@@ -1,7 +1,7 @@
 # Tests of the C++ header, the examples and the samples in docs/cpp.md, each on every back end.
 
 add_executable(gpuferry_cpp_tests main.cpp types.cpp calls.cpp clusters.cpp prepared.cpp ranges.cpp totals.cpp
-                                  gpu_calls.cpp)
+                                  trees.cpp gpu_calls.cpp)
 gpuferry_compile_together(gpuferry_cpp_tests main.cpp)
 target_include_directories(gpuferry_cpp_tests SYSTEM PRIVATE "${DOCTEST_INCLUDE_DIR}")
 target_compile_options(gpuferry_cpp_tests PRIVATE ${GPUFERRY_WARNINGS} $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
