@@ -9,7 +9,7 @@ add_executable(
   gpuferry_bench
   native/accumulate.cpp native/first_call.cpp native/fused.cpp native/gpu.cpp native/host_sum.cpp native/main.cpp
   native/cluster.cpp native/rounds.cpp native/scale.cpp native/scatter.cpp native/staged.cpp native/team.cpp
-  native/ways.cpp native/window.cpp native/keeper_load.cpp native/loop.cpp native/loop_ways.cpp)
+  native/ways.cpp native/window.cpp native/keeper_load.cpp native/loop.cpp native/loop_ways.cpp native/trees.cpp)
 # So that bench/stage can move it.
 set_target_properties(gpuferry_bench PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 gpuferry_compile_together(gpuferry_bench native/main.cpp)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import loop_report
 import python_report
+import trees_report
 from figures import GIB, KIB, MIB, Results, Row, Target, by_name, judged, median, size_label, table
 
 LABELS = {
@@ -64,6 +65,7 @@ def judge(results: Results) -> list[Target]:
     def target(text: str, measure: Callable[..., tuple[str, bool]], *arguments: object) -> None:
         targets.append(judged(text, measure, *arguments))
 
+    targets += trees_report.judge(results)
     ways = main_job(results)
     fused, blocks = by_name(results, "fused"), parts.get("blocks", [])
     first, staged = by_name(results, "first-call"), by_name(results, "staged")
@@ -253,6 +255,7 @@ def render(results: Results) -> str:
         *python_report.tables(results),
         *main_job_tables(results),
         rate_table("Fused, bytes read plus written", parts.get("fused", [])),
+        *trees_report.tables(results),
         rate_table("Adding to a total, bytes read plus written", parts.get("accumulate", [])),
         table(blocks),
         table(first),

@@ -30,6 +30,7 @@ bool time_scatter(const Settings &settings);
 bool time_window(const Settings &settings);
 bool time_host_sum(const Settings &settings);
 bool time_cluster(const Settings &settings);
+bool time_trees(const Settings &settings);
 bool time_scale(const Settings &settings);
 
 // On Linux this clock is the same in every process.

@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
       {"machine", describe_machine},
       {"rounds", bench::time_rounds},
       {"blocks", bench::mark_rounds},
+      {"trees", bench::time_trees},
       {"fused", bench::time_fused},
       {"first-call", bench::time_first_call},
       {"staged", bench::time_staged},

@@ -1,5 +1,5 @@
-// What ten times the keys or the bytes costs, on host arrays. It needs no GPU.
-#include "ferry.hpp"
+// What ten times the keys, the leaves or the bytes costs, on host arrays. It needs no GPU.
+#include "tree.hpp"
 #include "values.hpp"
 
 #include <array>
@@ -63,6 +63,44 @@ void time_keys(const Space &space, unsigned key_count, unsigned seed, Times &tim
   }));
 }
 
+// Two trees whose leaves have 1 KiB. A first export also sends the description.
+void time_leaves(const Space &space, unsigned leaf_count, unsigned seed, Times &times) {
+  const Names names("tree", 2);
+  const gpuferry_options defaults = options();
+  constexpr size_t leaf_length = kib / sizeof(float);
+  std::vector<float> values(leaf_count * leaf_length);
+  Tree tree;
+  times["build_leaves"].push_back(time_us([&] {
+    for (unsigned k = 0; k < leaf_count; ++k)
+      tree.add("round" + std::to_string(seed) + ".leaf" + std::to_string(k),
+               on_host(f32_array(cu::address(&values[k * leaf_length]), kib)));
+  }));
+  const auto put = [&](unsigned k) {
+    require(gpuferry_export(space.get(), names[k], tree.array(), &defaults, nullptr));
+  };
+  const auto read = [&] { require(gpuferry_read(space.get(), names[0], tree.array(), &defaults)); };
+  const auto sum = [&] {
+    require(gpuferry_reduce(space.get(), GPUFERRY_SUM, names.data(), 2, tree.array(), &defaults));
+  };
+
+  fill(values, seed + 1);
+  times["first_export_leaves"].push_back(time_us([&] { put(1); }));
+  for (unsigned repeat = 0; repeat < 4; ++repeat) {
+    fill(values, seed);
+    const double export_us = time_us([&] { put(0); }), sum_us = time_us(sum);
+    check_sum(values, seed, 2);
+    const double read_us = time_us(read);
+    check_sum(values, seed, 1);
+    require(gpuferry_release(space.get(), names[0]));
+    if (repeat > 0) {
+      times["export_leaves"].push_back(export_us);
+      times["sum_leaves"].push_back(sum_us);
+      times["read_leaves"].push_back(read_us);
+    }
+  }
+  require(gpuferry_release(space.get(), names[1]));
+}
+
 // Two arrays, in blocks that are warm.
 void time_bytes(const Space &space, size_t size_bytes, unsigned seed, Times &times) {
   const Names names("array", 2);
@@ -100,6 +138,7 @@ bool time_scale(const Settings &settings) {
   for (unsigned round = 0; round < round_count; ++round) {
     for (const unsigned factor : {1U, 10U}) {
       time_keys(space, factor * key_count, round, times[factor / 10]);
+      time_leaves(space, factor * key_count, round, times[factor / 10]);
       time_bytes(space, factor * size_bytes, round, times[factor / 10]);
     }
   }
