@@ -46,6 +46,11 @@ set(promises
     totals_interrupted.cpp
     totals_queued.cpp
     totals_under_load.cpp
+    trees.cpp
+    trees_buffers.cpp
+    trees_options.cpp
+    trees_refusals.cpp
+    trees_totals.cpp
     waste.cpp
     watchdog.cpp)
 if(WIN32)
@@ -63,7 +68,7 @@ add_executable(
   gpuferry_suite
   ${promises} support/calls.cpp support/files.cpp support/harness.cpp support/long_work.cpp support/machine.cpp
   support/main.cpp support/memory.cpp support/process_${system}.cpp support/program.cpp support/storm_base.cpp
-  support/worker.cpp support/fickle_caller.cpp support/pause_storm_worker.cpp)
+  support/worker.cpp support/fickle_caller.cpp support/pause_storm_worker.cpp support/trees.cpp)
 set_target_properties(gpuferry_suite gpuferry_suite_values PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_link_libraries(gpuferry_suite_values PUBLIC gpuferry::gpuferry)
 target_link_libraries(gpuferry_suite PRIVATE gpuferry_suite_values Threads::Threads ${CMAKE_DL_LIBS})

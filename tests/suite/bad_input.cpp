@@ -195,7 +195,7 @@ PROMISE(mismatches_name_the_key_and_both_sides, "host sim") {
 PROMISE(bad_operations_are_refused, "host sim") {
   const Bystander bystander;
   const char *const *keys = &bystander.good;
-  for (const int32_t op : {0, GPUFERRY_MEAN + 1})
+  for (const int32_t op : {0, GPUFERRY_BY_BRANCH + 1})
     REFUSED(gpuferry_reduce(space(), op, keys, 1, bystander.target, releasing), INVALID_ARGUMENT, " op");
   REFUSED(gpuferry_reduce(space(), GPUFERRY_SUM, keys, 0, bystander.target, releasing), INVALID_ARGUMENT,
           "key");

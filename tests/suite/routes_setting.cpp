@@ -47,7 +47,7 @@ PROMISE(setting_forces_a_route_for_exports_buffers_and_totals_of_any_size, "sim 
 
       const std::string total = new_total(GPUFERRY_SUM);
       add(total, spec);
-      SAME(collected(total, 1), spec);
+      SAME(collected(total, 1), sum_of({spec}));
       CHECK(gpuferry_last_routes() == route);
     }
   }
