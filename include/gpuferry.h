@@ -130,6 +130,14 @@
 // given as a new handle, which the caller closes. Without it a tree is MISMATCH, and is listed as U8.
 #define GPUFERRY_TREES 128
 
+// For a group's collectives, and fills of their deliveries: the call may return while the copy into a target of plain
+// device memory is still running. Later work on the stream, or with none in the primary context, sees the result. Keep
+// the target until another call on the group has succeeded, or the group is finished or closed.
+#define GPUFERRY_RETURN_EARLY 65536
+
+// For joining a group: its messages count ranks from 1. Arguments count from 0 in any case.
+#define GPUFERRY_RANKS_FROM_1 131072
+
 // The device of host memory.
 #define GPUFERRY_HOST (-1)
 
@@ -152,11 +160,36 @@
 // As a root: every rank gets the result.
 #define GPUFERRY_ALL_RANKS (-1)
 
+// As a sender: the oldest message of any rank. A rank that has gone is then an error only once no other is left.
+#define GPUFERRY_ANY_RANK (-1)
+
+// In an exchange: nobody, as at an edge.
+#define GPUFERRY_NO_RANK (-2)
+
+// For a gather: each rank's value stays a result of its own.
+#define GPUFERRY_NO_AXIS (-1)
+
 // A process's hold on shareable memory: allocated, lent, imported or pinned.
 typedef struct gpuferry_buffer gpuferry_buffer;
 
 // A process's membership of a cluster: processes, called ranks, that reduce across machines with NCCL.
 typedef struct gpuferry_cluster gpuferry_cluster;
+
+// What a group's call has for a rank that gave it no target. Describe each result, fill a target, and close it.
+// A collective is over by then, and its results last until this rank begins the next. A message is received by a
+// fill that succeeds, and closing before that leaves it for the next receive. One thread at a time may use it.
+typedef struct gpuferry_delivery gpuferry_delivery;
+
+// One of the processes of a machine, called ranks, that make the same collective calls in the same order, and can
+// send each other messages. Any number of them may share a GPU, or have none.
+// - NULL options wait without end, and a timeout of 0 doesn't wait: set -1 in options that only name a stream.
+// - A source or a target is an array, which may have strides, or a tree, and a target may be its call's source.
+// - A rank that gets a result gives a target, or else NULL and `out_delivery`. It closes what that receives, which is
+//   NULL if there is nothing to fill.
+// - If ranks disagree, or one has a bad argument, all get the error and the group stays usable. After PEER_LOST or
+//   TIMEOUT in a collective, or cancelling a pending one, a rank can only shrink, close and receive what was sent.
+// - A rank makes one collective at a time. Its other threads may send and receive meanwhile.
+typedef struct gpuferry_group gpuferry_group;
 
 // What a space held at one time.
 typedef struct gpuferry_listing gpuferry_listing;
@@ -783,6 +816,150 @@ gpuferry_status gpuferry_cluster_wait(gpuferry_cluster *cluster,
 gpuferry_status gpuferry_cluster_end_reduce(gpuferry_cluster *cluster,
                                             const gpuferry_array *target,
                                             const gpuferry_options *options);
+
+// How many results it has: 0, 1, or after a gather with no axis one for each rank. NULL has none.
+size_t gpuferry_delivery_count(const gpuferry_delivery *delivery);
+
+// A result, as `gpuferry_describe` gives one. `index` counts from 0. A tree is a new handle, which the caller closes.
+gpuferry_status gpuferry_delivery_describe(const gpuferry_delivery *delivery,
+                                           size_t index,
+                                           gpuferry_array *out_array);
+
+// Makes a result in the target, which may have strides. Of these options only the stream, the timeout, the wait and
+// `GPUFERRY_RETURN_EARLY` count. It can be repeated after a failure.
+gpuferry_status gpuferry_delivery_fill(gpuferry_delivery *delivery,
+                                       size_t index,
+                                       const gpuferry_array *target,
+                                       const gpuferry_options *options);
+
+// NULL does nothing.
+void gpuferry_delivery_close(gpuferry_delivery *delivery);
+
+// Joins as `rank`, from 0 to `size` - 1, and waits for the others. There may be up to 256. A rank that is taken gives
+// EXISTS, and another size MISMATCH. The name is free again once the group has formed. The caller closes it.
+gpuferry_status gpuferry_group_join(gpuferry_space *space,
+                                    const char *name,
+                                    int32_t rank,
+                                    int32_t size,
+                                    const gpuferry_options *options,
+                                    gpuferry_group **out_group);
+
+// From 0. NULL gives -1.
+int32_t gpuferry_group_rank(const gpuferry_group *group);
+
+// How many ranks the group was formed with. NULL gives 0.
+int32_t gpuferry_group_size(const gpuferry_group *group);
+
+// The left fold of every rank's source, in the order of the ranks. Every rank gets the same bits, which are those
+// of `gpuferry_reduce`. `options.weights` has this rank's one weight, and either all ranks give one or none. The first
+// rank's `GPUFERRY_SATURATE` and `GPUFERRY_OMIT_NAN` hold for all.
+gpuferry_status gpuferry_group_all_reduce(gpuferry_group *group,
+                                          int32_t op,
+                                          const gpuferry_array *source,
+                                          const gpuferry_array *target,
+                                          const gpuferry_options *options,
+                                          gpuferry_delivery **out_delivery);
+
+// The same, but only `root` gets the result. Another rank's target is ignored.
+gpuferry_status gpuferry_group_reduce(gpuferry_group *group,
+                                      int32_t op,
+                                      int32_t root,
+                                      const gpuferry_array *source,
+                                      const gpuferry_array *target,
+                                      const gpuferry_options *options,
+                                      gpuferry_delivery **out_delivery);
+
+// Every rank gets the source of `root`. Another rank's source is ignored, and the root needs no target.
+gpuferry_status gpuferry_group_broadcast(gpuferry_group *group,
+                                         int32_t root,
+                                         const gpuferry_array *source,
+                                         const gpuferry_array *target,
+                                         const gpuferry_options *options,
+                                         gpuferry_delivery **out_delivery);
+
+// Every rank gets all the sources, joined along `axis` as by `gpuferry_concat`. With `GPUFERRY_NO_AXIS` the target is
+// NULL, and the delivery has each rank's source, of any type and shape.
+gpuferry_status gpuferry_group_all_gather(gpuferry_group *group,
+                                          int32_t axis,
+                                          const gpuferry_array *source,
+                                          const gpuferry_array *target,
+                                          const gpuferry_options *options,
+                                          gpuferry_delivery **out_delivery);
+
+// The same, but only `root` gets the result. Another rank's target is ignored.
+gpuferry_status gpuferry_group_gather(gpuferry_group *group,
+                                      int32_t axis,
+                                      int32_t root,
+                                      const gpuferry_array *source,
+                                      const gpuferry_array *target,
+                                      const gpuferry_options *options,
+                                      gpuferry_delivery **out_delivery);
+
+// `root` has `count` sources, one for each rank, and each rank gets its own. Another rank's sources are ignored.
+gpuferry_status gpuferry_group_scatter(gpuferry_group *group,
+                                       int32_t root,
+                                       const gpuferry_array *sources,
+                                       size_t count,
+                                       const gpuferry_array *target,
+                                       const gpuferry_options *options,
+                                       gpuferry_delivery **out_delivery);
+
+// Returns once every rank has called it. It doesn't wait for the caller's GPU work.
+gpuferry_status gpuferry_group_barrier(gpuferry_group *group, const gpuferry_options *options);
+
+// Takes part in whatever collective the others are making, for a caller whose own arguments can't be used. It gives
+// the failure that every rank gets: `status` and `reason`, unless a lower rank has another or the group fails.
+gpuferry_status gpuferry_group_refuse(gpuferry_group *group,
+                                      gpuferry_status status,
+                                      const char *reason,
+                                      const gpuferry_options *options);
+
+// Sends a copy, which outlives this rank. Messages with one sender, receiver and tag arrive in order. It waits for a
+// receiver only while 1,024 of this rank's messages are unreceived, or those with this receiver and tag hold 1 GiB.
+// After TIMEOUT nothing was sent.
+gpuferry_status gpuferry_group_send(gpuferry_group *group,
+                                    const gpuferry_array *source,
+                                    int32_t to,
+                                    int64_t tag,
+                                    const gpuferry_options *options);
+
+// Receives the oldest message with this tag from a rank, or from `GPUFERRY_ANY_RANK`. After a failure, TIMEOUT too,
+// the message is still there and the group is unharmed.
+gpuferry_status gpuferry_group_receive(gpuferry_group *group,
+                                       int32_t from,
+                                       int64_t tag,
+                                       const gpuferry_array *target,
+                                       const gpuferry_options *options,
+                                       int32_t *out_sender,
+                                       gpuferry_delivery **out_delivery);
+
+// Sends and then receives, with no deadlock at any size. Either rank may be `GPUFERRY_NO_RANK`, and its array is then
+// ignored. `out_sender` receives that if nothing was received. If the receive fails, the error says that the source
+// was sent.
+gpuferry_status gpuferry_group_exchange(gpuferry_group *group,
+                                        const gpuferry_array *source,
+                                        int32_t to,
+                                        int32_t from,
+                                        int64_t tag,
+                                        const gpuferry_array *target,
+                                        const gpuferry_options *options,
+                                        int32_t *out_sender,
+                                        gpuferry_delivery **out_delivery);
+
+// A new group of the ranks that have neither died nor left, in their old order. Each of them must call it. The old
+// one is then good only for receiving what was already sent. The caller closes both.
+gpuferry_status gpuferry_group_shrink(gpuferry_group *group,
+                                      const gpuferry_options *options,
+                                      gpuferry_group **out_group);
+
+// Waits for the copy that `GPUFERRY_RETURN_EARLY` left running. If the options name a stream, it makes the later work
+// of that stream wait instead, and the copy may go on.
+gpuferry_status gpuferry_group_finish(gpuferry_group *group,
+                                      const gpuferry_options *options);
+
+// Leaves the group, and waits for no rank. What this one has sent, or given to a collective that is done, stays for
+// the others. No other thread may be using the handle. NULL does nothing.
+void gpuferry_group_close(gpuferry_group *group);
 
 #ifdef __cplusplus
 }  // extern "C"

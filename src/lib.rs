@@ -6,6 +6,7 @@ mod cluster;
 mod compute;
 mod cuda;
 mod ffi;
+mod group;
 mod ipc;
 mod keeper;
 mod memory;

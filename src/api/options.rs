@@ -1,13 +1,14 @@
 //! The options of a call.
 
+use std::cell::LazyCell;
 use std::ffi::c_void;
 use std::time::Duration;
 
 use super::call::named;
 use crate::cuda;
 use crate::model::{
-    self, Arithmetic, ArithmeticExtension, CallerStream, Layout, Lifetime, Op, Order, Outline, Place, Recipe,
-    Routes, Slice, Step, Ticket, Tiling, Tree, Type, Wait,
+    self, Arithmetic, ArithmeticExtension, CallerStream, Description, Layout, Lifetime, Op, Order, Outline,
+    Place, Recipe, Routes, Slice, Step, Ticket, Tiling, Tree, Type, Wait,
 };
 use crate::session::{Pause, patiently};
 
@@ -24,6 +25,7 @@ pub struct Options<'a> {
     pub(super) pause: Option<&'a Pause>,
     pub(super) placement: Placement,
     pub(super) read: ReadOptions<'a>,
+    pub(super) group: GroupOptions,
 }
 
 /// What the caller said of the values that are read or folded.
@@ -35,6 +37,15 @@ pub(super) struct ReadOptions<'a> {
     pub tiling: Option<Tiling<'a>>,
     element: Option<Type>,
     operations: Option<&'a Outline>,
+}
+
+/// What only a group's calls read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct GroupOptions {
+    /// Without one, a call has the group's.
+    pub has_timeout: bool,
+    pub returns_early: bool,
+    pub counts_from_1: bool,
 }
 
 /// What the caller said of a new array.
@@ -51,6 +62,17 @@ impl Placement {
         let has_gpu = || cuda::devices().is_ok_and(|all| !all.is_empty());
         self.place.unwrap_or_else(|| {
             if came_from_gpu && has_gpu() { Place::Gpu(self.default_gpu) } else { Place::Host }
+        })
+    }
+
+    /// Both for each array of a value. Numbers stay on the host.
+    pub fn layouts_for(self, result: &Description) -> model::Result<Tree<(Layout, Place)>> {
+        let outline = result.outline();
+        let places = [false, true].map(|came_from_gpu| LazyCell::new(move || self.place_for(came_from_gpu)));
+        let structure = outline.structure.clone();
+        Tree::of(outline, structure.arrays().collect()).map(|_, array| {
+            let place = if array.is_number { Place::Host } else { *places[usize::from(array.is_on_gpu)] };
+            Ok((self.layout_for(&array.layout), place))
         })
     }
 
@@ -107,7 +129,13 @@ impl<'a> Options<'a> {
     /// The defaults: a call waits for no name, releases nothing, and follows all GPU work on its array.
     pub fn new() -> Self {
         let core = model::Options { any_order: true, ..Default::default() };
-        Self { core, pause: None, placement: Placement::default(), read: ReadOptions::default() }
+        Self {
+            core,
+            pause: None,
+            placement: Placement::default(),
+            read: ReadOptions::default(),
+            group: GroupOptions::default(),
+        }
     }
 
     /// Release what was read, if the call succeeds.
@@ -119,6 +147,7 @@ impl<'a> Options<'a> {
     /// How long to wait for names, additions or readers. `Duration::MAX` waits without end.
     /// Only a timeout between those two ends a wait for a process that is paused.
     pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.group.has_timeout = true;
         self.core.wait = match i64::try_from(timeout.as_nanos().div_ceil(1_000_000)) {
             Ok(0) => Wait::Never,
             Ok(length) => Wait::Milliseconds(length as u64),

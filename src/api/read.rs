@@ -188,14 +188,7 @@ impl Read {
 
     /// The same two for each array of a tree. An array is a tree of one node, and numbers stay on the host.
     pub fn layouts(&self) -> Result<Tree<(Layout, Place)>> {
-        let outline = self.describe().outline();
-        let places = [false, true]
-            .map(|came_from_gpu| std::cell::LazyCell::new(move || self.placement.place_for(came_from_gpu)));
-        let structure = outline.structure.clone();
-        Tree::of(outline, structure.arrays().collect()).map(|_, array| {
-            let place = if array.is_number { Place::Host } else { *places[usize::from(array.is_on_gpu)] };
-            Ok((self.placement.layout_for(&array.layout), place))
-        })
+        self.placement.layouts_for(&self.describe())
     }
 
     /// Of the first key.

@@ -18,6 +18,7 @@ mod values;
 pub use concat::Concatenation;
 #[cfg(test)]
 use packed::*;
+pub use packed::{ArrayFold, FoldOutput, Placed, Stored, Term, fold_arrays};
 pub use plan::{Inputs, Plan};
 pub use reduce::{Reduction, copy_by_folding};
 pub use transpose::copy_elements;

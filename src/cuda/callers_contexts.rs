@@ -3,6 +3,7 @@
 use super::context::Gpu;
 use super::driver;
 use super::driver::{Raw, call};
+use super::pointer::{Allocation, MemoryKind};
 
 /// This thread's context, if it is alive and, where `gpu` is given, on that GPU.
 pub(super) fn current_context(gpu: Option<&Gpu>) -> Option<Raw> {
@@ -15,6 +16,15 @@ pub(super) fn current_context(gpu: Option<&Gpu>) -> Option<Raw> {
             .and_then(|()| call!(cuCtxGetDevice(&mut device)).ok())
     }?;
     gpu.is_none_or(|gpu| gpu.device().raw == device).then_some(context)
+}
+
+impl Gpu {
+    /// Whether the caller's work on this memory runs in the primary context, as far as can be told.
+    pub fn runs_all_work_on(&self, memory: &Allocation) -> bool {
+        let contexts = [memory.context, current_context(Some(self))];
+        memory.kind == MemoryKind::Device
+            && contexts.into_iter().flatten().all(|context| context == self.raw())
+    }
 }
 
 /// A thread without one is capturing no graph.

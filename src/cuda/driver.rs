@@ -57,6 +57,7 @@ entry_points! {
     cuCtxGetDevice(*mut c_int);
     cuCtxSynchronize();
     cuCtxRecordEvent(Raw, Raw);
+    cuCtxWaitEvent(Raw, Raw);
     cuMemGetInfo_v2(*mut usize, *mut usize);
     cuMemAlloc_v2(*mut usize, usize);
     cuMemFree_v2(usize);

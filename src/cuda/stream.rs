@@ -7,7 +7,7 @@ use cudarc::driver::sys::{CUevent_flags, CUresult, CUstream_flags};
 use super::context::{Gpu, SENTINEL_BYTES};
 use super::driver::{Raw, attempt, call};
 use super::spares::StreamHandles;
-use crate::model::Result;
+use crate::model::{CallerStream, Result};
 use crate::os::sync::lock;
 
 /// Dropping it waits for its work, so memory that is dropped later is no longer in use.
@@ -115,6 +115,31 @@ impl Stream {
         }
     }
 
+    /// Whether the work before a mark is done. It never waits.
+    pub fn has_reached(&self, mark: usize) -> Result<bool> {
+        let _current = self.gpu.enter()?;
+        // SAFETY: the event lasts as long as the context, and the driver refuses one that was never made.
+        let outcome = unsafe { attempt!(cuEventQuery(self.parts.events[mark])) };
+        if outcome.is_any(&[CUresult::CUDA_ERROR_NOT_READY]) {
+            Ok(false)
+        } else {
+            outcome.result().map(|()| true)
+        }
+    }
+
+    /// Puts the caller's later work behind a mark: that on `stream`, or with none all in the primary context.
+    /// It fails on a driver that is too old for the latter.
+    pub fn hold_back(&self, stream: CallerStream, mark: usize) -> Result<()> {
+        let (_current, event) = (self.gpu.enter()?, self.parts.events[mark]);
+        // SAFETY: the event lasts as long as the context, and the stream by the promise made to `CallerStream::new`.
+        unsafe {
+            match stream.is_named() {
+                true => call!(cuStreamWaitEvent(stream.raw(), event, 0)),
+                false => call!(cuCtxWaitEvent(self.gpu.raw(), event)),
+            }
+        }
+    }
+
     /// Puts its later work behind a mark that `other` has made. That is no work of its own.
     pub fn queue_behind(&self, other: &Stream, mark: usize) -> Result<()> {
         let _current = self.gpu.enter()?;
@@ -127,6 +152,11 @@ impl Stream {
         let _current = self.gpu.enter()?;
         self.is_busy.set(true);
         Ok(queue(self.parts.raw))
+    }
+
+    /// For a stream that a reset has destroyed, and that must not be waited for.
+    pub fn abandon(&self) {
+        self.is_busy.set(false);
     }
 
     /// False if nothing was queued since the last wait. It does not ask the driver.

@@ -137,6 +137,12 @@ pub const GPUFERRY_FLOAT8: u32 = 64;
 /// For the describe and prepare calls, import and list: the caller knows trees, and the float8 types. A tree is then
 /// given as a new handle, which the caller closes. Without it a tree is MISMATCH, and is listed as U8.
 pub const GPUFERRY_TREES: u32 = 128;
+/// For a group's collectives, and fills of their deliveries: the call may return while the copy into a target of plain
+/// device memory is still running. Later work on the stream, or with none in the primary context, sees the result. Keep
+/// the target until another call on the group has succeeded, or the group is finished or closed.
+pub const GPUFERRY_RETURN_EARLY: u32 = 65536;
+/// For joining a group: its messages count ranks from 1. Arguments count from 0 in any case.
+pub const GPUFERRY_RANKS_FROM_1: u32 = 131072;
 
 /// The device of host memory.
 pub const GPUFERRY_HOST: i32 = -1;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// In the order of the header.
-const FILES: [&str; 14] = [
+const FILES: [&str; 16] = [
     "constants",
     "types",
     "guard",
@@ -18,6 +18,8 @@ const FILES: [&str; 14] = [
     "listing",
     "devices",
     "clusters",
+    "deliveries",
+    "groups",
 ];
 
 #[test]
@@ -35,6 +37,8 @@ fn the_committed_header_is_current() {
     let generated = generated.replace("typedef gpuferry_", "typedef struct gpuferry_");
     let generated = generated.replace("GPUFERRY_HOST -1", "GPUFERRY_HOST (-1)");
     let generated = generated.replace("GPUFERRY_ALL_RANKS -1", "GPUFERRY_ALL_RANKS (-1)");
+    let generated = generated.replace("_RANK -1", "_RANK (-1)").replace("_RANK -2", "_RANK (-2)");
+    let generated = generated.replace("GPUFERRY_NO_AXIS -1", "GPUFERRY_NO_AXIS (-1)");
     if std::env::var_os("UPDATE_HEADER").is_some() {
         std::fs::write(&path, &generated).unwrap();
     }

@@ -7,7 +7,9 @@ mod buffers;
 mod clusters;
 mod constants;
 mod convert;
+mod deliveries;
 mod devices;
+mod groups;
 mod guard;
 #[cfg(test)]
 mod header;

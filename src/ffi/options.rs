@@ -19,7 +19,9 @@ pub unsafe fn read_options<'a>(pointer: *const gpuferry_options) -> Result<Optio
         | GPUFERRY_NO_REPLACE
         | GPUFERRY_ANY_ORDER
         | GPUFERRY_FLOAT8
-        | GPUFERRY_TREES;
+        | GPUFERRY_TREES
+        | GPUFERRY_RETURN_EARLY
+        | GPUFERRY_RANKS_FROM_1;
     if pointer.is_null() {
         return Ok(Options::new().any_order(false).refuse_trees(true));
     }
@@ -32,7 +34,7 @@ pub unsafe fn read_options<'a>(pointer: *const gpuferry_options) -> Result<Optio
     // SAFETY: the caller's promise covers the struct's pointers.
     let (options, after, wait) = unsafe {
         (
-            Options::new().stream(given.stream),
+            Options::new().stream(given.stream).return_early(has(GPUFERRY_RETURN_EARLY)),
             convert::text(given.after, "options.after")?,
             given.wait.as_ref(),
         )
@@ -43,6 +45,7 @@ pub unsafe fn read_options<'a>(pointer: *const gpuferry_options) -> Result<Optio
         .omit_nan(has(GPUFERRY_OMIT_NAN))
         .writable(has(GPUFERRY_WRITABLE))
         .replace(!has(GPUFERRY_NO_REPLACE))
+        .count_ranks_from_1(has(GPUFERRY_RANKS_FROM_1))
         .any_order(has(GPUFERRY_ANY_ORDER))
         .refuse_trees(!has(GPUFERRY_TREES))
         .timeout(u64::try_from(given.timeout_ms).map_or(Duration::MAX, Duration::from_millis))

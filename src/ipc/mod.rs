@@ -2,6 +2,7 @@
 
 mod address;
 mod connection;
+mod group;
 pub mod patience;
 mod predictor;
 mod protocol;
@@ -10,6 +11,7 @@ mod values;
 
 pub use address::{SpaceAddress, stable_hash};
 pub use connection::{Bounds, Connection, MAX_HANDLES, connect_or_start, is_hang_up};
+pub use group::{GroupId, GroupJoin, RankProcess, Rendezvous, Roster};
 pub use protocol::{
     BlockUsage, Collection, Exporter, Hello, HoldId, Listed, ListedTotal, MAX_KEEP_AWAKES, MemberId,
     OLDEST_VERSION, Outcome, PAGE_LENGTH, Publication, RESTART_ADVICE, Reply, Request, Revision, STALL_MS,

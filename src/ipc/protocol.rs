@@ -18,6 +18,7 @@ use serde_bytes::ByteBuf;
 
 use super::values::{Addition, Export, PartialId, Summary};
 
+use super::group::{GroupId, GroupJoin, Roster};
 use crate::model::{
     Arithmetic, Block, BlockId, BlockKind, Error, GpuId, Lifetime, Location, Op, Origin, OutlineId,
     Reference, Serial, Wait, error,
@@ -183,11 +184,21 @@ pub enum Request {
     DropOutline(OutlineId),
     /// → `Outline`, or `Missing` if its last user has gone
     Outline(OutlineId),
+    /// Waits until the group has formed. → `Joined`
+    JoinGroup(GroupJoin),
+    /// → `Done`
+    LeaveGroup { group: GroupId, rank: usize },
+    /// Comes with the block's handle, which is kept until it is dropped or the last rank has gone. → `Done`
+    AddGroupBlock { group: GroupId, block: Block },
+    /// → `Done`
+    DropGroupBlocks { group: GroupId, blocks: Vec<BlockId> },
+    /// → `Groups`
+    ListGroups,
 }
 
 impl Request {
     /// How many variants there are. A higher number belongs to a later version.
-    pub const VARIANTS: u32 = 29;
+    pub const VARIANTS: u32 = 34;
 
     pub fn has_reply(&self) -> bool {
         !matches!(
@@ -222,6 +233,9 @@ impl Request {
             AddOutline(..) | DropOutline(_) | Outline(_) => 3,
             FindCopies(_) | Commit { .. } | Cancel | AwaitChange | KeepAwake => 2,
             Usage | ClaimRoom { .. } | AdoptBlock { .. } | HoldsCopies(_) => 2,
+            JoinGroup(_) | LeaveGroup { .. } | AddGroupBlock { .. } | DropGroupBlocks { .. } | ListGroups => {
+                3
+            }
             _ => 1,
         }
     }
@@ -306,6 +320,11 @@ pub enum Reply {
 
     // Version 3.
     Outline(ByteBuf),
+    Joined {
+        rank: usize,
+        roster: Roster,
+    },
+    Groups(Vec<Roster>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

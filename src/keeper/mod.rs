@@ -1,5 +1,6 @@
 //! The keeper: the process that holds a space. It never loads CUDA, and array data never passes through it.
 
+mod group_pages;
 mod launch;
 mod peer;
 mod server;

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use super::group_pages::{create_page, mark_gone};
 use super::launch::start_stager;
 use super::peer::{Arrival, Peer, Unserved, out_of_turn};
 use super::state::{ConnectionId, Effect, State, Timing};
@@ -188,13 +189,14 @@ impl Server {
             return;
         };
         // Its sender may end before it can undo the grant.
-        let is_binding =
-            |it: &Request| it.handed_over().is_some() || matches!(it, Request::BeginAddition { .. });
+        let is_binding = |it: &Request| {
+            it.handed_over().is_some() || matches!(it, Request::BeginAddition { .. } | Request::JoinGroup(_))
+        };
         if is_cancelled && request.as_ref().is_some_and(is_binding) {
             return self.reply(id, Ok(Reply::Cancelled));
         }
         let request = request.ok_or_else(unknown_request);
-        match request.and_then(|request| self.prepare(&request, handle).map(|()| request)) {
+        match request.and_then(|request| self.prepare(id, &request, handle).map(|()| request)) {
             Ok(request) => self.state.request(id, request),
             Err(refusal) => return self.reply(id, Err(refusal)),
         }
@@ -227,9 +229,18 @@ impl Server {
     }
 
     /// Does the I/O that must come before the state machine accepts a request.
-    fn prepare(&mut self, request: &Request, handle: Option<Handle>) -> Result<()> {
+    fn prepare(&mut self, id: ConnectionId, request: &Request, handle: Option<Handle>) -> Result<()> {
         match request {
-            Request::AddBlock(block) if !block.is_loan() && !self.state.has_block(block.id) => {
+            Request::AddGroupBlock { group, .. } if !self.state.has_group(*group) => {}
+            Request::JoinGroup(join) if self.state.needs_page(id, join) => {
+                self.check_handle_room(self.handle_limit / 8)?;
+                let (page, handle) = create_page(join.page_bytes)?;
+                self.handles.insert(page.id, Arc::new(handle));
+                self.state.offer_page(page);
+            }
+            Request::AddBlock(block) | Request::AddGroupBlock { block, .. }
+                if !block.is_loan() && !self.state.has_block(block.id) =>
+            {
                 // Blocks leave room for connections, so that somebody can always connect to release them.
                 self.check_handle_room(self.handle_limit / 8)?;
                 self.handles.insert(block.id, Arc::new(handle.ok_or_else(|| self.out_of_handles())?));
@@ -272,6 +283,9 @@ impl Server {
                     Effect::Reply(connection, reply) => self.reply(connection, reply),
                     Effect::CloseHandle(block) => {
                         _ = self.handles.remove(&block).map(|handle| self.closer.send((handle, None)))
+                    }
+                    Effect::RankGone(group, rank) => {
+                        self.handles.get(&group).into_iter().for_each(|page| mark_gone(page, rank))
                     }
                     Effect::Discard(block, chunks) => {
                         _ = self

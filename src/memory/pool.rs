@@ -278,6 +278,12 @@ impl Pool {
         spent
     }
 
+    /// Removes the blocks that have been free for `idle_time`, pinned ones too. Not for a background thread.
+    pub fn remove_idle(&self, idle_time: Duration) -> Vec<Arc<PoolBlock>> {
+        let is_idle = |block: &mut Arc<PoolBlock>| block.idle_time().is_some_and(|idle| idle >= idle_time);
+        lock(&self.blocks).extract_if(.., is_idle).collect()
+    }
+
     /// Removes every block, so that none is used again.
     pub fn abandon(&self) -> Vec<Arc<PoolBlock>> {
         std::mem::take(&mut lock(&self.blocks))

@@ -112,6 +112,18 @@ impl Region {
             .to_vec())
     }
 
+    /// Copies `source`, which has the same size, on this thread. Both are host memory.
+    ///
+    /// # Safety
+    /// Both are alive and apart, and nothing else uses this one meanwhile.
+    pub unsafe fn copy_from(self, source: Self) -> Result<()> {
+        self.check_same_size(source)?;
+        let (to, from) = (self.on_host()?.address as *mut u8, source.on_host()?.address as *const u8);
+        // SAFETY: the caller's promise, and both have this size.
+        unsafe { to.copy_from_nonoverlapping(from, self.size_bytes) };
+        Ok(())
+    }
+
     pub fn check_same_size(self, source: Self) -> Result<()> {
         if self.size_bytes != source.size_bytes {
             bail!(InternalError, "{} bytes can't be copied into {}", source.size_bytes, self.size_bytes);

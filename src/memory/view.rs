@@ -122,6 +122,23 @@ impl View {
         Ok(Self { scattered, ..new(address.wrapping_add_signed(span.start), all)? })
     }
 
+    /// The library's own memory, as a target. `gpu` is the one whose `region` it is.
+    ///
+    /// # Safety
+    /// The region is alive and ours to write while the view lasts.
+    pub unsafe fn of_region(region: Region, gpu: Option<&Gpu>, layout: Layout) -> Result<Self> {
+        let address = region.part(0, layout.size_bytes())?.address();
+        Ok(Self {
+            array: Array { address, place: region.place(), layout },
+            scattered: None,
+            gpu: gpu.cloned(),
+            allocation: None,
+            identity: (None, address),
+            window: None,
+            access: Access::Write,
+        })
+    }
+
     /// The array as the caller sees it, whatever its strides.
     pub fn own_layout(&self) -> &Layout {
         self.scattered.as_ref().map_or(self.layout(), |scattered| &scattered.layout)

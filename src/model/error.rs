@@ -61,6 +61,14 @@ pub enum Status {
     Pending = 100,
 }
 
+impl Status {
+    /// The failure that has this number in the C API.
+    pub(crate) fn from_number(number: i32) -> Option<Self> {
+        // The protocol counts the same failures from 0.
+        postcard::from_bytes(&[u8::try_from(number).ok()?.checked_sub(1)?]).ok()
+    }
+}
+
 /// A failure. It prints as the call, the object, the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::recalls::Recalls;
 use crate::ipc::patience::Silence;
-use crate::ipc::{Connection, Outcome, PartialId, Reply, Request, Tag};
+use crate::ipc::{Connection, GroupId, Outcome, PartialId, Reply, Request, Tag};
 use crate::model::{BlockId, OutlineId, Reference, Result, Serial, Wait};
 use crate::os::Handle;
 
@@ -36,6 +36,8 @@ pub enum Grant {
     Block(BlockId),
     Adoption,
     Outline(OutlineId),
+    Rank,
+    GroupBlock(GroupId, BlockId),
     /// A copy, or an addition, stays if it was counted. Its slot comes back if not.
     Slot(Tag),
     /// The same, but its owner doesn't know that it must leave the memory alone.
@@ -111,6 +113,8 @@ impl Grant {
             Request::AddBlock(block) => Grant::Block(block.id),
             Request::AddOutline(id, _) => Grant::Outline(*id),
             Request::AdoptBlock { .. } => Grant::Adoption,
+            Request::JoinGroup(_) => Grant::Rank,
+            Request::AddGroupBlock { group, block } => Grant::GroupBlock(*group, block.id),
             other => other.handed_over().map_or(Grant::Nothing, Grant::Slot),
         }
     }
@@ -128,6 +132,12 @@ impl Grant {
             (&Grant::Outline(id), Reply::Done) => Request::DropOutline(id),
             (Grant::Adoption, Reply::Adopted(start)) => {
                 Request::SyncBlocks { retired: vec![start.block.id], mapped: Vec::new() }
+            }
+            (Grant::Rank, Reply::Joined { rank, roster }) => {
+                Request::LeaveGroup { group: roster.page.id, rank: *rank }
+            }
+            (&Grant::GroupBlock(group, id), Reply::Done) => {
+                Request::DropGroupBlocks { group, blocks: vec![id] }
             }
             (Grant::Buffer(_, recalls), &Reply::Published { serial, .. }) => {
                 recalls.add(serial);
@@ -155,6 +165,7 @@ pub fn wait_of(request: &Request) -> Wait {
         Request::Find(search) | Request::FindCopies(search) => search.wait,
         Request::Reclaim { wait, .. } => *wait,
         Request::Seal { collection, .. } => collection.wait,
+        Request::JoinGroup(join) => join.wait,
         _ => Wait::Never,
     }
 }

@@ -1,5 +1,6 @@
 //! A call that has returned as pending, between two of its slices.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,8 @@ pub(super) struct Call {
     /// How long it waits, and since when.
     timeout: Option<(Wait, Instant)>,
     pub paused: Option<Paused>,
+    /// The state of a call that waits without the keeper. Dropping it cancels.
+    parked: Option<Box<dyn Any + Send>>,
     is_logged: bool,
 }
 
@@ -80,11 +83,29 @@ impl Pause {
     /// Cancels a call that was pending, and that this one has not resumed.
     pub(super) fn cancel_other(&self) {
         let _outside_the_lock = self.call().paused.take();
+        let _the_same = self.call().parked.take();
+    }
+
+    pub(crate) fn slice(&self) -> Duration {
+        self.slice
+    }
+
+    /// Keeps the state of a call that is pending.
+    pub(crate) fn park(&self, state: impl Any + Send) {
+        let _of_another_thread = self.call().parked.replace(Box::new(state));
+    }
+
+    /// The state of the pending call, if it is this one. Any other is cancelled.
+    pub(crate) fn unpark<T: Any>(&self, is_same_call: impl FnOnce(&T) -> bool) -> Option<T> {
+        let parked = self.call().parked.take();
+        self.cancel_other();
+        parked?.downcast().ok().map(|state| *state).filter(is_same_call)
     }
 
     /// Keeps the call's place, and gives what it returns.
     pub(super) fn keep(&self, paused: Paused) -> Error {
         let _of_another_thread = self.call().paused.replace(paused);
+        let _of_another_call = self.call().parked.take();
         pending()
     }
 }

@@ -147,6 +147,7 @@ fn set_wait(request: &mut Request, wait: Wait) {
         Request::Find(search) => search.wait = wait,
         Request::Reclaim { wait: own, .. } => *own = wait,
         Request::Seal { collection, .. } => collection.wait = wait,
+        Request::JoinGroup(join) => join.wait = wait,
         _ => {}
     }
 }

@@ -7,8 +7,10 @@ use std::path::Path;
 use syn::{Item, UseTree};
 
 /// From the top.
-const LAYERS: [&str; 11] =
-    ["ffi", "api", "cluster", "session", "compute", "transfer", "memory", "keeper", "ipc", "cuda", "os"];
+const LAYERS: [&str; 12] = [
+    "ffi", "api", "group", "cluster", "session", "compute", "transfer", "memory", "keeper", "ipc", "cuda",
+    "os",
+];
 
 type Names = Vec<String>;
 

@@ -18,6 +18,7 @@ pub mod tests;
 
 pub use copy::{copy_regions, copy_views};
 pub use importer::{HeldArray, Importer};
+pub use peer::can_map;
 pub use pipeline::{PIECE_ALIGNMENT_BYTES, Repeat, Rows, Sources, Want};
 pub use processor::Processor;
 pub use stager::client::with_new_stagers;

@@ -7,7 +7,7 @@ use super::processor::Processor;
 use super::route::{CORRUPTS, Peering, Reader};
 use crate::cuda::{self, Gpu};
 use crate::memory::{Mapping, Region, Scratch};
-use crate::model::{Block, GpuId, Result, bail};
+use crate::model::{Block, GpuId, Result, Route, Routes, bail};
 use crate::os::sync::lock;
 use crate::os::{Handle, PerProcess};
 
@@ -30,6 +30,14 @@ pub fn locate(gpu: Option<&Gpu>, source: GpuId) -> Reader {
         Some(_) if lock(CORRUPTING.get()).contains(&(reader.id, source)) => Peering::Corrupts,
         Some(_) => Peering::Allowed,
     })
+}
+
+/// Whether `gpu` can read VMM blocks of `source` in place, by one of these routes.
+pub fn can_map(gpu: &Gpu, source: GpuId, allowed: Routes) -> bool {
+    match locate(Some(gpu), source) {
+        Reader::SameGpu => allowed.has(Route::Mapped) && gpu.device().can_share(),
+        reader => allowed.has(Route::Peer) && reader == Reader::OtherGpu(Peering::Allowed),
+    }
 }
 
 /// Has a kernel copy a region to another, and waits. Both are alive, aligned and apart.

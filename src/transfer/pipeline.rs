@@ -12,7 +12,7 @@ use super::landing::{Landing, MIN_LANDED_BYTES};
 use super::prefetch::{Download, Prefetcher};
 use super::processor::Processor;
 use super::ring::{LANES, MappedBlocks, RING_BYTES};
-use crate::cuda::{Fence, Gpu};
+use crate::cuda::{Fence, Gpu, Stream};
 use crate::ipc::Span;
 use crate::memory::{Mapping, Recheck, Region, narrow};
 use crate::model::{BlockId, Result, Routes, Status, bail};
@@ -91,6 +91,7 @@ pub struct Sources<'a> {
     /// Each with the GPU that it was mapped for, unless that is the CPU.
     pub(super) mappings: Vec<(Arc<Mapping>, Option<Gpu>)>,
     has_written: Option<&'a Cell<bool>>,
+    heir: Option<&'a Cell<Option<Stream>>>,
 }
 
 impl<'a> Sources<'a> {
@@ -106,6 +107,7 @@ impl<'a> Sources<'a> {
             blocks: MappedBlocks::default(),
             mappings: Vec::new(),
             has_written: None,
+            heir: None,
         })
     }
 
@@ -140,6 +142,12 @@ impl<'a> Sources<'a> {
 
     pub fn source_count(&self) -> usize {
         self.sources.len()
+    }
+
+    /// Has [`run`](Self::run) put its stream there, rather than wait for it. Only for sources that are all in place,
+    /// and for work that uses no memory but theirs and the target.
+    pub fn leaving_work_to(self, heir: &'a Cell<Option<Stream>>) -> Self {
+        Self { heir: Some(heir), ..self }
     }
 
     pub fn is_prefetched(&self, source: usize) -> bool {
@@ -200,7 +208,10 @@ impl<'a> Sources<'a> {
                 stream.mark(lane)?;
             }
         }
-        self.processor.wait()?;
+        match (self.heir, std::mem::replace(&mut self.processor, Processor::Cpu)) {
+            (Some(heir), Processor::Gpu(stream)) => heir.set(Some(stream)),
+            (_, processor) => processor.wait()?,
+        }
         // Last, so that a purge in mid-read is noticed too.
         for (mapping, gpu) in &self.mappings {
             gpu.as_ref().map_or(Ok(()), |gpu| mapping.check_not_purged(gpu, Recheck::IfWatched))?;

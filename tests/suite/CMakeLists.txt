@@ -20,6 +20,11 @@ set(promises
     frozen_keeper_edges.cpp
     frozen_processes.cpp
     float8.cpp
+    groups.cpp
+    groups_failures.cpp
+    groups_messages.cpp
+    groups_random.cpp
+    groups_topologies.cpp
     guest.cpp
     lifetimes.cpp
     log_file.cpp

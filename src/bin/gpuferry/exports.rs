@@ -9,8 +9,8 @@ use gpuferry::unstable::{Usage, usage};
 use gpuferry::{Entry, Key, Lifetime, Options, Space, Status};
 use serde_json::json;
 
-use crate::Result;
 use crate::table::{self, printable};
+use crate::{Result, groups};
 
 pub fn list(space: Option<&str>, as_json: bool, out: &mut dyn Write) -> Result<()> {
     let space = Space::open(space)?;
@@ -35,6 +35,7 @@ pub fn list(space: Option<&str>, as_json: bool, out: &mut dyn Write) -> Result<(
         ]
     }));
     table::print(out, ["KEY", "TYPE", "SHAPE", "BYTES", "PLACE", "AGE", "EXPORTER"], &rows)?;
+    groups::append(&space, out)?;
     match usage(&space) {
         Ok(places) if !places.is_empty() => {
             writeln!(out)?;

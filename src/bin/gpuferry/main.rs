@@ -3,6 +3,7 @@
 mod demo;
 mod doctor;
 mod exports;
+mod groups;
 mod sample;
 mod table;
 
@@ -31,11 +32,14 @@ enum Command {
     Demo(demo::Arguments),
     /// Show the driver, the GPUs and the route between each pair, and sum arrays from a process on each GPU
     Doctor(doctor::Arguments),
-    /// List the exports, and the memory that is held for them
+    /// List the exports, the groups, and the memory that is held for them
     Ls {
         /// Show only the memory: held against live bytes, for each place
         #[arg(long)]
         memory: bool,
+        /// Show only the groups, and who in them waits for whom
+        #[arg(long, conflicts_with = "memory")]
+        groups: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -109,8 +113,9 @@ fn execute(space: Option<&str>, command: Command, out: &mut dyn Write) -> Result
         Command::Demo(arguments) => demo::run(&own_space("demo"), &arguments, out),
         Command::Doctor(arguments) => doctor::run(&own_space("doctor"), &arguments, out),
         Command::DoctorWorker(arguments) => doctor::worker::serve(space, &arguments, out),
-        Command::Ls { memory: false, json } => exports::list(space, json, out),
-        Command::Ls { memory: true, json } => exports::list_memory(space, json, out),
+        Command::Ls { groups: true, json, .. } => groups::list(space, json, out),
+        Command::Ls { memory: false, json, .. } => exports::list(space, json, out),
+        Command::Ls { memory: true, json, .. } => exports::list_memory(space, json, out),
         Command::Rm { keys, prefix, all } => exports::remove(space, &keys, prefix.as_deref(), all),
         Command::Keeper { detach, linger_ms, orphan_ms } => {
             Ok(run_service(Service::Keeper(Timing { linger_ms, orphan_ms }), space, detach)?)

@@ -3,14 +3,15 @@
 
 use std::ops::Range;
 
+use super::groups::{GroupEvent, Groups};
 use super::listing;
 use super::members::ConnectionId;
 use super::search::SearchWaiter;
 use super::store::{Change, NEVER, Store};
 use super::totals::{Progress, Swap, TotalRequest, TotalWaiter, Totals};
 use super::waiters::{Awaited, Waiter, Waiters, Waiting};
-use crate::ipc::{Hello, HoldId, MemberId, Publication, Reply, Request, Search};
-use crate::model::{Arithmetic, BlockId, GpuId, Result, Serial, check_key_count, error};
+use crate::ipc::{GroupId, GroupJoin, Hello, HoldId, MemberId, Publication, Reply, Request, Search};
+use crate::model::{Arithmetic, Block, BlockId, GpuId, Result, Serial, check_key_count, error};
 
 /// How long somebody who has connected may take to say hello, for all that expiry knows.
 const GREETING_MS: u64 = 1_000;
@@ -37,6 +38,8 @@ pub enum Effect {
     CloseHandle(BlockId),
     /// Nothing needs these chunks of a host block any more.
     Discard(BlockId, Range<usize>),
+    /// The group's other ranks are to be told, through its control page.
+    RankGone(GroupId, usize),
 }
 
 /// `None` for a notice, and for a request that waits.
@@ -49,6 +52,7 @@ pub struct State {
     expects_until_ms: u64,
     pub(super) store: Store,
     pub(super) totals: Totals,
+    groups: Groups,
     waiters: Waiters,
     /// Since the news was last told.
     has_block_died: bool,
@@ -91,6 +95,10 @@ impl State {
                 self.retry(waiting);
             }
         }
+        if self.groups.next_deadline_ms().is_some_and(|due_ms| due_ms <= now_ms) {
+            self.groups.expire(&mut self.store);
+            self.settle();
+        }
         if self.store.members.is_empty() && now_ms >= self.expiry_ms() {
             self.store.release_space_exports();
             self.settle();
@@ -100,7 +108,10 @@ impl State {
     /// When [`advance`](Self::advance) or [`is_finished`](Self::is_finished) next matters.
     pub fn next_deadline_ms(&self) -> Option<u64> {
         match (self.store.members.is_empty(), self.store.is_empty(), self.store.has_space_exports()) {
-            (false, ..) => self.waiters.most_urgent().map(|waiting| waiting.deadline_ms),
+            (false, ..) => {
+                let of_waiters = self.waiters.most_urgent().map(|waiting| waiting.deadline_ms);
+                of_waiters.into_iter().chain(self.groups.next_deadline_ms()).min()
+            }
             (true, true, _) => Some(self.alone_since_ms.saturating_add(self.timing.linger_ms)),
             (true, false, true) => Some(self.expiry_ms()),
             (true, false, false) => None,
@@ -114,6 +125,19 @@ impl State {
 
     pub fn has_block(&self, id: BlockId) -> bool {
         self.store.blocks.contains(id)
+    }
+
+    pub fn has_group(&self, id: GroupId) -> bool {
+        self.groups.contains(id)
+    }
+
+    /// Whether a new control page must be [offered](Self::offer_page) just before this request.
+    pub fn needs_page(&self, connection: ConnectionId, join: &GroupJoin) -> bool {
+        self.groups.needs_page(self.store.members.id_of(connection), join)
+    }
+
+    pub fn offer_page(&mut self, page: Block) {
+        self.groups.offered_page = Some(page);
     }
 
     pub fn connections_of(&self, member: MemberId) -> Vec<ConnectionId> {
@@ -141,6 +165,7 @@ impl State {
         self.stop_waiting(connection);
         if let Some((id, member)) = self.store.members.leave(connection) {
             self.totals.clean_up_after(&mut self.store, id);
+            self.groups.clean_up_after(&mut self.store, id);
             self.store.clean_up_after(member);
             self.alone_since_ms = self.store.now_ms;
         }
@@ -218,6 +243,20 @@ impl State {
             }
             Request::Census => Ok(listing::census(store)),
             Request::Usage => Ok(listing::usage(store)),
+
+            Request::JoinGroup(join) => return self.groups.join(store, connection, join).err().map(Err),
+            Request::LeaveGroup { group, rank } => {
+                self.groups.leave(store, member, group, rank);
+                Ok(Reply::Done)
+            }
+            Request::AddGroupBlock { group, block } => {
+                self.groups.add_block(store, member, group, block).map(|()| Reply::Done)
+            }
+            Request::DropGroupBlocks { group, blocks } => {
+                self.groups.drop_blocks(store, group, blocks);
+                Ok(Reply::Done)
+            }
+            Request::ListGroups => Ok(Reply::Groups(self.groups.list())),
 
             Request::BeginAddition { total, addition } => {
                 let waiter = TotalWaiter::new(store, total, TotalRequest::Begin(addition));
@@ -340,10 +379,14 @@ impl State {
         if let Some(Waiting { waiter: Waiter::Total(waiter), .. }) = &waiting {
             self.totals.mark_changed(waiter.serial);
         }
-        waiting.is_some()
+        waiting.is_some() || self.groups.stop_waiting(&mut self.store, connection)
     }
 
     fn settle(&mut self) {
+        self.effects.extend(self.groups.events.drain(..).map(|event| match event {
+            GroupEvent::Reply(connection, reply) => Effect::Reply(connection, reply),
+            GroupEvent::RankGone(group, rank) => Effect::RankGone(group, rank),
+        }));
         while let Some(change) = self.store.next_change() {
             match change {
                 Change::NameArrived(name) => self.wake(Awaited::Name(name)),

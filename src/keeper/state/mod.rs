@@ -8,11 +8,13 @@
 //! | `waiters` | The requests that wait, by connection, by what they await, and by deadline. |
 //! | `search`, `listing` | Questions about every kind of key. |
 //! | `totals`, `total`, `total_trees` | A kind of key with rules of its own, over the store. Another kind goes here. |
+//! | `groups` | The ranks that wait to form a group, and the blocks that a group keeps. |
 //! | `store` | Exports, their names, and the holds on them. |
 //! | `members`, `blocks`, `outlines` | The connected processes, and the memory and descriptions that they share. |
 //! | `serial_map`, `names` | The store's two tables, which keep a search linear in its keys. |
 
 mod blocks;
+mod groups;
 mod listing;
 mod machine;
 mod members;

@@ -170,6 +170,21 @@ impl Store {
         }
     }
 
+    /// Keeps a block that has no owner and no export, until [`let_block_go`](Self::let_block_go).
+    pub fn keep_block(&mut self, maker: MemberId, block: Block) -> Result<()> {
+        let id = block.id;
+        self.blocks.add(maker, block)?;
+        self.blocks.add_export(id);
+        self.retire(id);
+        Ok(())
+    }
+
+    pub fn let_block_go(&mut self, block: BlockId) {
+        if self.blocks.remove_export(block, self.now_ms) {
+            self.changes.push_back(Change::BlockDied(block));
+        }
+    }
+
     pub fn adopt_block(&mut self, owner: MemberId, kind: &BlockKind, size_bytes: usize) -> Reply {
         let Some(room) = self.blocks.adopt(owner, kind, size_bytes) else {
             return Reply::NoOrphan { orphan_bytes: self.blocks.orphan_bytes(kind) };

@@ -4,11 +4,13 @@ mod address;
 mod at_fork;
 mod channel;
 mod descriptor;
+mod doorbell;
 mod driver;
 mod endpoint;
 mod free_memory;
 mod heirs;
 mod library;
+mod lifeline;
 mod limits;
 mod load;
 mod log_file;
@@ -26,6 +28,7 @@ pub use at_fork::fork_depth;
 pub use channel::{Channel, SENDS_ARRIVE_IN_ORDER};
 pub(super) use descriptor::is_out_of_handles;
 pub use descriptor::{Handle, write_to_stderr};
+pub use doorbell::{Doorbell, machine_processor_count};
 pub use driver::{
     VMM_HANDLE_ATTRIBUTE, VMM_HANDLE_TYPE, export_vmm_handle, load_driver, loaded_driver, loan_obstacle,
     vmm_import_argument, vmm_metadata,
@@ -33,6 +36,7 @@ pub use driver::{
 pub use endpoint::Listener;
 pub use heirs::{Heirs, Inheritable};
 pub use library::{NCCL_OBSTACLE, is_library_loaded, load_library};
+pub use lifeline::Lifeline;
 pub use limits::{handle_limit, lift_soft_limits};
 pub(crate) use load::run_at_load;
 pub(super) use log_file::{append_to_log, open_log, redirect_stderr};

@@ -5,10 +5,12 @@ mod bell;
 mod channel;
 mod command_line;
 mod detach;
+mod doorbell;
 mod driver;
 mod endpoint;
 mod heirs;
 mod library;
+mod lifeline;
 mod load;
 mod log_file;
 mod pages;
@@ -24,6 +26,7 @@ mod win32;
 pub use address::{is_readable, is_writable, map_pages};
 pub use channel::{Channel, SENDS_ARRIVE_IN_ORDER};
 pub use detach::{detach, prepare_to_detach, start_detached};
+pub use doorbell::{Doorbell, machine_processor_count};
 pub use driver::{
     VMM_HANDLE_ATTRIBUTE, VMM_HANDLE_TYPE, export_vmm_handle, load_driver, loaded_driver, loan_obstacle,
     vmm_import_argument, vmm_metadata,
@@ -31,6 +34,7 @@ pub use driver::{
 pub use endpoint::Listener;
 pub use heirs::{Heirs, Inheritable};
 pub use library::{NCCL_OBSTACLE, is_library_loaded, load_library};
+pub use lifeline::Lifeline;
 pub(crate) use load::run_at_load;
 pub(super) use log_file::{append_to_log, open_log, redirect_stderr};
 pub use poller::Poller;

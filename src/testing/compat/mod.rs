@@ -1,5 +1,6 @@
 //! What other builds have said, this one must understand and say alike. The records lie in `tests/compat`.
 
+mod groups;
 mod samples;
 
 use std::collections::BTreeSet;
@@ -103,6 +104,7 @@ fn requests_know_their_number_and_their_versions() {
     assert!(samples::requests().iter().all(|request| request.version() == 1));
     assert!(samples::requests_of_version_2().iter().all(|request| request.version() == 2));
     assert!(samples::requests_of_version_3().iter().all(|request| request.version() == 3));
+    assert!(groups::requests().iter().all(|request| request.version() == 3));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A message of every kind, with every variant. Neighbouring fields differ, so that a swap changes the bytes.
 
-use super::{record, variants};
+use super::{groups, record, variants};
 use crate::ipc::{
     Addition, AdditionExtension, BlockUsage, Collection, Export, ExportedTree, Exporter, Hello, Listed,
     ListedTotal, Outcome, Publication, Reply, Request, Revision, Search, Span, StagerRequest, Summary,
@@ -38,6 +38,8 @@ pub fn records() -> Vec<String> {
     records.extend(replies_of_version_2().map(|reply| record::<Result<Reply>>(&Ok(reply))));
     records.extend(requests_of_version_3().iter().map(record));
     records.extend(replies_of_version_3().into_iter().map(|reply| record::<Result<Reply>>(&Ok(reply))));
+    records.extend(groups::requests().iter().map(record));
+    records.extend(groups::replies().map(|reply| record::<Result<Reply>>(&Ok(reply))));
     records
 }
 

@@ -53,7 +53,7 @@ impl Session {
             }
             Event::Ask(connection, request) if self.connections.get(&connection) == Some(&false) => {
                 self.connections.insert(connection, request.has_reply());
-                if let Request::AddBlock(block) = &request {
+                if let Request::AddBlock(block) | Request::AddGroupBlock { block, .. } = &request {
                     self.blocks.insert(block.id);
                 }
                 self.state.request(connection.into(), request);
@@ -88,7 +88,7 @@ impl Session {
                 assert_eq!(postcard::from_bytes(&postcard::to_stdvec(&reply).unwrap()).as_ref(), Ok(&reply));
                 Some(reply)
             }
-            Effect::Discard(block, _) => {
+            Effect::Discard(block, _) | Effect::RankGone(block, _) => {
                 assert!(self.blocks.contains(&block), "block {block} is closed already");
                 None
             }

@@ -57,7 +57,7 @@ pub fn three_processes() -> State {
 pub fn replies(state: &mut State) -> Vec<(ConnectionId, Result<Reply, Status>)> {
     let reply = |effect| match effect {
         Effect::Reply(connection, reply) => Some((connection, reply.map_err(|refusal| refusal.status))),
-        Effect::CloseHandle(_) | Effect::Discard(..) => None,
+        Effect::CloseHandle(_) | Effect::Discard(..) | Effect::RankGone(..) => None,
     };
     state.take_effects().into_iter().filter_map(reply).collect()
 }

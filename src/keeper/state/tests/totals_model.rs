@@ -312,7 +312,7 @@ impl Model {
         let is_own = |effect: &mut Effect| matches!(effect, Effect::Reply(to, _) if *to == connection);
         match self.effects.extract_if(.., is_own).next()? {
             Effect::Reply(_, reply) => Some(reply.map_err(|refusal| refusal.status)),
-            Effect::CloseHandle(_) | Effect::Discard(..) => None,
+            Effect::CloseHandle(_) | Effect::Discard(..) | Effect::RankGone(..) => None,
         }
     }
 
@@ -383,6 +383,7 @@ impl Model {
             match effect {
                 Effect::CloseHandle(block) => self.open_handles.retain(|&open| open != block),
                 Effect::Discard(..) => panic!("a partial is no copy"),
+                Effect::RankGone(..) => panic!("there is no group"),
                 Effect::Reply(_, Ok(Reply::Done | Reply::Published { .. } | Reply::BlocksSynced { .. })) => {}
                 Effect::Reply(connection, reply) => {
                     let is_its = |who: &usize| {
