@@ -60,20 +60,23 @@ static void split_parts(mxArray *value, const gpuferry_array *array) {
 
 #endif
 
-gpuferry_array to_source(const mxArray *value) {
+bool try_source(const mxArray *value, gpuferry_array *source) {
   /* Not mxIsGPUArray, which may need mxInitGPU: a process with only host arrays never starts CUDA. */
   if (mxIsClass(value, "gpuArray"))
-    return gpu_to_source(value);
-  if (mxIsSparse(value))
-    fail(GPUFERRY_INVALID_ARGUMENT, "a sparse array can't be shared. Pass full(A)");
-  if (!mxIsNumeric(value) && !mxIsLogical(value))
-    fail(GPUFERRY_INVALID_ARGUMENT, "%s data can't be shared. Pass a numeric or logical array",
-         mxGetClassName(value));
+    return gpu_to_source(value, source);
+  if ((!mxIsNumeric(value) && !mxIsLogical(value)) || mxIsSparse(value))
+    return false;
+  *source = array_like(mxGetClassID(value), mxIsComplex(value), mxGetNumberOfDimensions(value),
+                       mxGetDimensions(value));
+  source->data = host_memory(value, source);
+  join_parts(value, source);
+  return true;
+}
 
-  gpuferry_array source = array_like(mxGetClassID(value), mxIsComplex(value), mxGetNumberOfDimensions(value),
-                                     mxGetDimensions(value));
-  source.data = host_memory(value, &source);
-  join_parts(value, &source);
+gpuferry_array to_source(const mxArray *value) {
+  gpuferry_array source = {0};
+  if (!try_source(value, &source))
+    fail(GPUFERRY_INVALID_ARGUMENT, "it must be a full numeric or logical array");
   return source;
 }
 

@@ -20,6 +20,7 @@ typedef struct Call {
   int32_t location;
   int32_t root;
   Slice slice;
+  const mxArray *path, *part, *at, *size; /* as they were given, or NULL */
   double timeout_seconds;
   uint64_t id;     /* 0 until the call has come back pending */
   bool is_pending; /* this entry is over and the call is not */

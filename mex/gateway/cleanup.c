@@ -1,7 +1,7 @@
 #include "cleanup.h"
 
 /* More than the gateway has such functions. */
-static Cleanup deferred[8];
+static Cleanup deferred[16];
 static size_t deferred_count;
 
 void defer(Cleanup cleanup) {

@@ -62,6 +62,7 @@ static bool lacks_id(Call *call) {
 
 static gpuferry_options whole_call_options(const Call *call) {
   gpuferry_options options = call->options;
+  options.flags &= ~(uint32_t)GPUFERRY_TREES; /* clusters take only arrays */
   options.timeout_ms = timeout_ms_of(call);
   return options;
 }

@@ -29,12 +29,22 @@ static void raise_error(const char *identifier, const char *cause) {
   mexCallMATLAB(0, NULL, 3, inputs, "error");
 }
 
+static const Node *blamed;
+
+static void blame_nothing(void) { blamed = NULL; }
+
+void blame(const Node *node) {
+  blamed = node;
+  defer(blame_nothing);
+}
+
 void fail(gpuferry_status status, const char *format, ...) {
   char cause[4096];
+  int used = blamed && blamed->parent ? snprintf(cause, sizeof cause, "at %s: ", path_of(blamed)) : 0;
   va_list values;
   va_start(values, format);
   /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): clang-tidy 14 overlooks va_start */
-  vsnprintf(cause, sizeof cause, format, values);
+  vsnprintf(cause + used, sizeof cause - (size_t)used, format, values);
   va_end(values);
   char identifier[64];
   write_identifier(identifier, sizeof identifier, status);
@@ -44,6 +54,8 @@ void fail(gpuferry_status status, const char *format, ...) {
 }
 
 void check(gpuferry_status status) {
-  if (status != GPUFERRY_OK)
-    fail(status, "%s", library_cause());
+  if (status == GPUFERRY_OK)
+    return;
+  blame_nothing(); /* the library names the path itself */
+  fail(status, "%s", library_cause());
 }

@@ -2,7 +2,7 @@
 #ifndef GPUFERRY_GATEWAY_ERRORS_H
 #define GPUFERRY_GATEWAY_ERRORS_H
 
-#include "common.h"
+#include "paths.h"
 
 BEGIN_HIDDEN
 
@@ -10,6 +10,8 @@ BEGIN_HIDDEN
 NO_RETURN void fail(gpuferry_status status, const char *format, ...);
 /* Raises the library's last error unless status is OK. */
 void check(gpuferry_status status);
+/* Until it is called with NULL, `fail` starts its messages with this node's path. */
+void blame(const Node *node);
 
 END_HIDDEN
 

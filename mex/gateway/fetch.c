@@ -1,12 +1,14 @@
 #include "fetch.h"
 
-#include "arrays.h"
 #include "cleanup.h"
 #include "errors.h"
+#include "folds.h"
+#include "give.h"
 #include "gpu.h"
 #include "lists.h"
 #include "numbers.h"
 #include "operations.h"
+#include "selection.h"
 #include "spaces.h"
 #include "waits.h"
 
@@ -35,6 +37,9 @@ static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
   gpuferry_ticket ticket;
   uint64_t count = 0;
   check(gpuferry_prepared_describe(prepared, &like, outputs == WITH_TICKET ? &ticket : NULL, &count));
+  own_description(&like);
+  if (call->slice.is_given && like.type == GPUFERRY_TREE)
+    fail(GPUFERRY_MISMATCH, "'Slice' is for plain arrays, and this is a tree. Use 'Path' and 'Part'");
   bool wants_gpu =
       call->location == LOCATION_AUTO ? like.device != GPUFERRY_HOST : call->location == LOCATION_GPU;
   if (outputs == WITH_COUNT && wants_gpu && !gpu_is_quick_to_ask()) {
@@ -50,7 +55,7 @@ static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
   else
     like.order = GPUFERRY_COLUMN_MAJOR;
 
-  Result result = result_allocate(&like, belongs_on_gpu(call->location, &like));
+  Gift result = allocate_value(&like, call->location);
   if (was_closed(call))
     return;
   const gpuferry_options *options = waiting_options(call);
@@ -60,7 +65,7 @@ static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
   if (!check_wait(call, status))
     return;
 
-  call->outputs[0] = result_finish(&result);
+  call->outputs[0] = finish_value(&result);
   if (outputs == WITH_TICKET)
     call->outputs[1] = mxCreateString(ticket.text);
   else if (outputs == WITH_COUNT)
@@ -77,6 +82,8 @@ void run_import(Call *call) {
     fail(GPUFERRY_INVALID_ARGUMENT,
          "it takes one key, not %llu. Combine several with gpuferry.sum or gpuferry.cat",
          (unsigned long long)keys.count);
+  if (!select_branch_and_part(call, keys.items[0]))
+    return;
   deliver(call, gpuferry_prepare_read(space_of(call), keys.items[0], waiting_options(call), &prepared),
           WITH_TICKET);
 }
@@ -88,17 +95,22 @@ static TextList to_keys(const mxArray *value) {
   return keys;
 }
 
-static void reduce(Call *call, int32_t op, const mxArray *value) {
+/* With no operation, it is a sum. */
+static void reduce(Call *call, const mxArray *operation, const mxArray *value) {
   TextList keys = to_keys(value);
+  set_tiles(call, keys.count);
+  int32_t op = GPUFERRY_SUM;
+  if (operation && !take_operations(call, operation, &op))
+    return;
   deliver(
       call,
       gpuferry_prepare_reduce(space_of(call), op, keys.items, keys.count, waiting_options(call), &prepared),
       ARRAY_ONLY);
 }
 
-void run_sum(Call *call) { reduce(call, GPUFERRY_SUM, call->arguments[0]); }
+void run_sum(Call *call) { reduce(call, NULL, call->arguments[0]); }
 
-void run_reduce(Call *call) { reduce(call, to_operation(call->arguments[0]), call->arguments[1]); }
+void run_reduce(Call *call) { reduce(call, call->arguments[0], call->arguments[1]); }
 
 void run_cat(Call *call) {
   double dim = to_number(call->arguments[0]);

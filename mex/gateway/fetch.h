@@ -1,4 +1,4 @@
-/* The commands that return an array: prepare the read, allocate the result, fill it, and commit. */
+/* The commands that return a value: prepare the read, allocate the result, fill it, and commit. */
 #ifndef GPUFERRY_GATEWAY_FETCH_H
 #define GPUFERRY_GATEWAY_FETCH_H
 

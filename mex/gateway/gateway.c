@@ -24,7 +24,8 @@
 
 enum {
   MAKE_OPTIONS = OPTION_NAME | OPTION_REPLACE | OPTION_LIFETIME | OPTION_SPACE,
-  FETCH_OPTIONS = OPTION_TIMEOUT | OPTION_RELEASE | OPTION_LOCATION | OPTION_ROUTE | OPTION_SPACE
+  FETCH_OPTIONS = OPTION_TIMEOUT | OPTION_RELEASE | OPTION_LOCATION | OPTION_ROUTE | OPTION_SPACE,
+  FOLD_OPTIONS = FETCH_OPTIONS | OPTION_WEIGHTS | OPTION_TYPE | OPTION_AT | OPTION_SIZE
 };
 
 typedef struct Command {
@@ -51,12 +52,14 @@ static void run_gpu_library_obstacle(Call *call) {
 
 static const Command COMMANDS[] = {
     {"exportArray", "A", run_export, 1, NO_OPTIONAL, MAKE_OPTIONS | OPTION_ROUTE},
-    {"importArray", "key", run_import, 1, NO_OPTIONAL, FETCH_OPTIONS | OPTION_AFTER | OPTION_SLICE},
-    {"sum", "keys", run_sum, 1, NO_OPTIONAL, FETCH_OPTIONS},
-    {"reduce", "operation, keys", run_reduce, 2, NO_OPTIONAL, FETCH_OPTIONS},
+    {"importArray", "key", run_import, 1, NO_OPTIONAL,
+     FETCH_OPTIONS | OPTION_AFTER | OPTION_SLICE | OPTION_PATH | OPTION_PART},
+    {"sum", "keys", run_sum, 1, NO_OPTIONAL, FOLD_OPTIONS},
+    {"reduce", "operation, keys", run_reduce, 2, NO_OPTIONAL, FOLD_OPTIONS},
     {"cat", "dim, keys", run_cat, 2, NO_OPTIONAL, FETCH_OPTIONS},
-    {"newTotal", "operation", run_new_total, 0, OPTIONAL_TEXT, MAKE_OPTIONS},
-    {"accumulate", "total, A", run_accumulate, 2, NO_OPTIONAL, OPTION_TIMEOUT | OPTION_ROUTE | OPTION_SPACE},
+    {"newTotal", "operation", run_new_total, 0, OPTIONAL_TEXT, MAKE_OPTIONS | OPTION_TYPE},
+    {"accumulate", "total, A", run_accumulate, 2, NO_OPTIONAL,
+     OPTION_TIMEOUT | OPTION_ROUTE | OPTION_SPACE | OPTION_WEIGHT},
     {"collect", "total, count", run_collect, 1, OPTIONAL_NUMBER, FETCH_OPTIONS},
     {"newClusterId", "", run_new_cluster_id, 0, NO_OPTIONAL, 0},
     {"joinCluster", "id, rank, size", run_join_cluster, 3, NO_OPTIONAL, OPTION_TIMEOUT},
@@ -110,7 +113,7 @@ static void sort_inputs(Call *call, const Command *command, const mxArray *const
   call->arguments = inputs;
   call->options.struct_size = sizeof call->options;
   call->options.flags = GPUFERRY_SATURATE | GPUFERRY_OMIT_NAN; /* MATLAB's own arithmetic */
-  call->options.flags |= GPUFERRY_ANY_ORDER | GPUFERRY_FLOAT8;
+  call->options.flags |= GPUFERRY_ANY_ORDER | GPUFERRY_FLOAT8 | GPUFERRY_TREES;
   const mxArray *const *rest = inputs + command->argument_count;
   if (starts_with_optional(command, rest, option_count)) {
     call->optional = *rest++;

@@ -1,5 +1,7 @@
 #include "gpu.h"
 
+#include <stdlib.h>
+
 #include "cleanup.h"
 #include "errors.h"
 #include "types.h"
@@ -15,18 +17,38 @@ static void require_gpu(void) {
 
 #include "gpu/mxGPUArray.h"
 
-static const mxGPUArray *wrapper;
+static const mxGPUArray **wrappers;
+static size_t wrapper_count, wrapper_capacity;
+/* A process's gpuArrays all lie on its selected GPU, so an entry asks the driver once. */
+static int32_t known_device = GPUFERRY_HOST;
 
-void gpu_drop_wrapper(void) {
-  const mxGPUArray *dropped = wrapper;
-  wrapper = NULL;
-  if (dropped)
-    mxGPUDestroyGPUArray(dropped);
+static void drop_wrapper(void) {
+  if (wrapper_count > 0)
+    mxGPUDestroyGPUArray(wrappers[--wrapper_count]);
 }
 
-static void own(const mxGPUArray *made) {
-  wrapper = made;
-  defer(gpu_drop_wrapper);
+static void drop_wrappers(void) {
+  known_device = GPUFERRY_HOST;
+  while (wrapper_count > 0)
+    drop_wrapper();
+  free(wrappers);
+  wrappers = NULL;
+  wrapper_capacity = 0;
+}
+
+static const mxGPUArray *own(const mxGPUArray *made) {
+  defer(drop_wrappers);
+  if (wrapper_count == wrapper_capacity) {
+    size_t capacity = 2 * wrapper_capacity + 4;
+    const mxGPUArray **grown = realloc(wrappers, capacity * sizeof(const mxGPUArray *));
+    if (!grown) {
+      mxGPUDestroyGPUArray(made);
+      fail(GPUFERRY_OUT_OF_MEMORY, "there is no memory left to hold another gpuArray");
+    }
+    wrappers = grown;
+    wrapper_capacity = capacity;
+  }
+  return wrappers[wrapper_count++] = made;
 }
 
 #ifndef GPUFERRY_PREBUILT_MEX /* which looks the functions up, in prebuilt/gpu_library.c */
@@ -50,15 +72,22 @@ const char *gpu_obstacle(void) {
 
 /* gpuDevice's index need not be the driver's ordinal, so only a pointer says where an array lies. */
 static int32_t device_of(const void *pointer) {
+  if (known_device != GPUFERRY_HOST)
+    return known_device;
   gpuferry_pointer_facts facts = {0};
   check(gpuferry_inspect_pointer(pointer, &facts));
   if (facts.device == GPUFERRY_HOST)
     fail(GPUFERRY_BAD_POINTER, "the driver doesn't know the gpuArray's memory (%p) as GPU memory", pointer);
-  return facts.device;
+  defer(drop_wrappers);
+  return known_device = facts.device;
+}
+
+static void require_gpu_once(void) {
+  if (known_device == GPUFERRY_HOST)
+    require_gpu();
 }
 
 static void *allocate(mwSize ndim, const mwSize *dims, mxClassID class_id, mxComplexity complexity) {
-  gpu_drop_wrapper();
   mxGPUArray *created = mxGPUCreateGPUArray(ndim, dims, class_id, complexity, MX_GPU_DO_NOT_INITIALIZE);
   own(created);
   return mxGPUGetData(created);
@@ -66,36 +95,40 @@ static void *allocate(mwSize ndim, const mwSize *dims, mxClassID class_id, mxCom
 
 /* An empty array has no pointer, so one byte is allocated in its stead. */
 int32_t gpu_selected_device(void) {
+  if (known_device != GPUFERRY_HOST)
+    return known_device;
   require_gpu();
   const mwSize dims[] = {1, 1};
   int32_t device = device_of(allocate(2, dims, mxUINT8_CLASS, mxREAL));
-  gpu_drop_wrapper();
+  drop_wrapper();
   return device;
 }
 
-gpuferry_array gpu_to_source(const mxArray *value) {
-  require_gpu();
+bool gpu_to_source(const mxArray *value, gpuferry_array *source) {
+  require_gpu_once();
   if (!mxGPUIsValidGPUData(value))
     fail(GPUFERRY_DEVICE_RESET, "the gpuArray no longer exists, because its GPU was reset or deselected");
-  own(mxGPUCreateFromMxArray(value));
-  if (mxGPUIsSparse(wrapper))
-    fail(GPUFERRY_INVALID_ARGUMENT, "a sparse gpuArray can't be shared. Pass full(A)");
+  const mxGPUArray *wrapper = own(mxGPUCreateFromMxArray(value));
+  if (mxGPUIsSparse(wrapper)) {
+    drop_wrapper();
+    return false;
+  }
 
   const mwSize *dims = mxGPUGetDimensions(wrapper);
-  gpuferry_array source = array_like(mxGPUGetClassID(wrapper), mxGPUGetComplexity(wrapper) == mxCOMPLEX,
-                                     mxGPUGetNumberOfDimensions(wrapper), dims);
+  *source = array_like(mxGPUGetClassID(wrapper), mxGPUGetComplexity(wrapper) == mxCOMPLEX,
+                       mxGPUGetNumberOfDimensions(wrapper), dims);
   mxFree((void *)dims);
-  if (element_count(&source) == 0) {
-    source.device = gpu_selected_device();
+  if (element_count(source) == 0) {
+    source->device = gpu_selected_device();
   } else {
-    source.data = (void *)mxGPUGetDataReadOnly(wrapper);
-    source.device = device_of(source.data);
+    source->data = (void *)mxGPUGetDataReadOnly(wrapper);
+    source->device = device_of(source->data);
   }
-  return source;
+  return true;
 }
 
 void gpu_allocate(gpuferry_array *target, mwSize ndim, const mwSize *dims) {
-  require_gpu();
+  require_gpu_once();
   const ElementType *type = element_type_of(target->type);
   bool is_empty = element_count(target) == 0;
   if (is_empty)
@@ -106,8 +139,8 @@ void gpu_allocate(gpuferry_array *target, mwSize ndim, const mwSize *dims) {
 }
 
 mxArray *gpu_finish(void) {
-  mxArray *value = mxGPUCreateMxArrayOnGPU(wrapper);
-  gpu_drop_wrapper();
+  mxArray *value = mxGPUCreateMxArrayOnGPU(wrappers[wrapper_count - 1]);
+  drop_wrapper();
   return value;
 }
 
@@ -124,10 +157,10 @@ int32_t gpu_selected_device(void) {
   return GPUFERRY_HOST;
 }
 
-gpuferry_array gpu_to_source(const mxArray *value) {
-  (void)value;
+bool gpu_to_source(const mxArray *value, gpuferry_array *source) {
+  (void)value, (void)source;
   require_gpu();
-  return (gpuferry_array){0};
+  return false;
 }
 
 void gpu_allocate(gpuferry_array *target, mwSize ndim, const mwSize *dims) {
@@ -136,6 +169,5 @@ void gpu_allocate(gpuferry_array *target, mwSize ndim, const mwSize *dims) {
 }
 
 mxArray *gpu_finish(void) { return NULL; }
-void gpu_drop_wrapper(void) {}
 
 #endif

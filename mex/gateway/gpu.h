@@ -1,4 +1,4 @@
-/* The only code that calls mxGPU*. It holds at most one wrapper.
+/* The only code that calls mxGPU*. It holds a stack of wrappers, until the entry ends.
  * GPUFERRY_MXGPU is defined where Parallel Computing Toolbox is at hand, and for the prebuilt MEX files.
  *
  * MATLAB's stream is hidden and its evaluation lazy. Asking for a pointer queues the array's work, and the
@@ -16,13 +16,14 @@ const char *gpu_library_obstacle(void);
 const char *gpu_obstacle(void);
 /* False until gpu_obstacle has been called: starting CUDA can take many seconds. */
 bool gpu_is_quick_to_ask(void);
-/* The ordinal of the GPU that gpuDevice has selected. Drops the wrapper. */
+/* The ordinal of the GPU that gpuDevice has selected. */
 int32_t gpu_selected_device(void);
-gpuferry_array gpu_to_source(const mxArray *value);
+/* False if it is sparse. */
+bool gpu_to_source(const mxArray *value, gpuferry_array *source);
 /* Sets the target's data and device. */
 void gpu_allocate(gpuferry_array *target, mwSize ndim, const mwSize *dims);
+/* The array that was allocated last. Drops its wrapper. */
 mxArray *gpu_finish(void);
-void gpu_drop_wrapper(void);
 
 END_HIDDEN
 

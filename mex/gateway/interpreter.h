@@ -10,6 +10,11 @@ BEGIN_HIDDEN
 const mxArray *apply(const char *function, const mxArray *value);
 /* A uint8 row, for native2unicode. Only ASCII may go to mxCreateString, which follows the locale. */
 mxArray *bytes_of(const char *text);
+mxArray *counted_bytes_of(const char *text, size_t length);
+/* A row as `size` gives one, with no trailing 1 after the second. */
+mxArray *size_row(mwSize ndim, const mwSize *dims);
+/* Whether it is a containers.Map or a dictionary. It must not be a cell. */
+bool is_map(const mxArray *value);
 
 END_HIDDEN
 

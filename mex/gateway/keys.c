@@ -1,27 +1,27 @@
 #include "keys.h"
 
-#include "arrays.h"
 #include "errors.h"
-#include "gpu.h"
 #include "lists.h"
 #include "operations.h"
 #include "spaces.h"
+#include "take.h"
 #include "text.h"
 #include "waits.h"
 
 void run_export(Call *call) {
-  gpuferry_array source = to_source(call->arguments[0]);
+  gpuferry_array source;
   gpuferry_ticket ticket;
-  if (!check_handover(call,
-                      gpuferry_export(space_of(call), call->name, &source, waiting_options(call), &ticket)))
-    return;
-  gpu_drop_wrapper();
-  call->outputs[0] = mxCreateString(ticket.text);
+  if (take_value(call, call->arguments[0], &source) &&
+      check_handover(call,
+                     gpuferry_export(space_of(call), call->name, &source, waiting_options(call), &ticket)))
+    call->outputs[0] = mxCreateString(ticket.text);
 }
 
 void run_new_total(Call *call) {
-  int32_t op = call->optional ? to_operation(call->optional) : GPUFERRY_SUM;
+  int32_t op = GPUFERRY_SUM;
   gpuferry_ticket ticket;
+  if (call->optional && !take_operations(call, call->optional, &op))
+    return;
   if (check_handover(call,
                      gpuferry_new_total(space_of(call), call->name, op, waiting_options(call), &ticket)))
     call->outputs[0] = mxCreateString(ticket.text);
@@ -29,8 +29,10 @@ void run_new_total(Call *call) {
 
 void run_accumulate(Call *call) {
   const char *key = to_one_key(call->arguments[0]);
-  gpuferry_array source = to_source(call->arguments[1]);
-  call->options.flags = GPUFERRY_ANY_ORDER; /* the total has its own arithmetic */
+  gpuferry_array source;
+  if (!take_value(call, call->arguments[1], &source))
+    return;
+  call->options.flags = GPUFERRY_ANY_ORDER | GPUFERRY_TREES; /* the total has its own arithmetic */
   check_handover(call, gpuferry_accumulate(space_of(call), key, &source, waiting_options(call)));
 }
 

@@ -9,12 +9,6 @@
 
 enum { MAX_NESTING = 32 };
 
-/* Values that hold no others. One that was never assigned is NULL. */
-typedef struct Leaves {
-  const mxArray **items;
-  size_t count, capacity;
-} Leaves;
-
 static void append(Leaves *leaves, const mxArray *leaf) {
   if (leaves->count == leaves->capacity) {
     leaves->capacity = 2 * leaves->capacity + 16;
@@ -52,9 +46,14 @@ static void flatten(Leaves *leaves, const mxArray *value, int depth) {
     flatten(leaves, mxGetCell(cells, (mwIndex)i), depth + 1);
 }
 
-TextList to_text_list(const mxArray *value, const char *what) {
+Leaves to_leaves(const mxArray *value) {
   Leaves leaves = {NULL, 0, 0};
   flatten(&leaves, value, 0);
+  return leaves;
+}
+
+TextList to_text_list(const mxArray *value, const char *what) {
+  Leaves leaves = to_leaves(value);
   TextList list = {mxCalloc(leaves.count + 1, sizeof *list.items), leaves.count};
   for (size_t i = 0; i < list.count; i++) {
     char label[96];

@@ -14,6 +14,13 @@ typedef struct TextList {
   size_t count;
 } TextList;
 
+/* Values that hold no others. One that was never assigned is NULL. */
+typedef struct Leaves {
+  const mxArray **items;
+  size_t count, capacity;
+} Leaves;
+
+Leaves to_leaves(const mxArray *value);
 /* A gap gives "". `what` names one element in messages. */
 TextList to_text_list(const mxArray *value, const char *what);
 /* Refuses a gap, since a result that lacks a part would look whole. */

@@ -42,8 +42,31 @@ uint64_t to_expected_count(const mxArray *value) {
   if (mxIsNumeric(value) && mxIsEmpty(value))
     return 0;
   double count = to_number(value);
-  if (!(count >= 0 && count <= MAX_EXACT_COUNT) || count != (double)(uint64_t)count)
+  if (!is_count(count))
     fail(GPUFERRY_INVALID_ARGUMENT,
          "the count must be a whole number: how many calls of accumulate to expect");
   return (uint64_t)count;
+}
+
+Numbers to_numbers(const mxArray *value, const char *usage) {
+  if (!value)
+    return (Numbers){NULL, 0, 0};
+  value = gathered(mxIsClass(value, "dlarray") ? apply("extractdata", value) : value);
+  if ((!mxIsNumeric(value) && !mxIsLogical(value)) || mxIsComplex(value))
+    fail(GPUFERRY_INVALID_ARGUMENT, "%s, not %s%s data", usage, mxIsNumeric(value) ? "complex " : "",
+         mxGetClassName(value));
+  value = mxIsSparse(value) ? apply("full", value) : value;
+  value = mxIsDouble(value) ? value : apply("double", value);
+  return (Numbers){mxGetData(value), mxGetNumberOfElements(value), mxGetM(value)};
+}
+
+bool is_count(double number) {
+  return number >= 0 && number <= MAX_EXACT_COUNT && number == (double)(uint64_t)number;
+}
+
+uint64_t to_index(double number, const char *what) {
+  if (!is_count(number) || number < 1)
+    fail(GPUFERRY_INVALID_ARGUMENT, "%s holds %.15g, but indices are whole numbers that count from 1", what,
+         number);
+  return (uint64_t)number - 1;
 }

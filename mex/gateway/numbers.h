@@ -1,4 +1,4 @@
-/* Arguments that are one number. */
+/* Arguments that are numbers. */
 #ifndef GPUFERRY_GATEWAY_NUMBERS_H
 #define GPUFERRY_GATEWAY_NUMBERS_H
 
@@ -15,6 +15,19 @@ double to_seconds(const mxArray *value);
 int32_t to_rank(const mxArray *value, const char *what);
 /* 0, which takes what is there, if value is NULL or empty. */
 uint64_t to_expected_count(const mxArray *value);
+
+/* In column order. They last for this call. */
+typedef struct Numbers {
+  const double *items;
+  size_t count, rows;
+} Numbers;
+
+/* Of any real class, on the host or a GPU. NULL has none. `usage` is the message for anything else. */
+Numbers to_numbers(const mxArray *value, const char *usage);
+/* Whether it is whole, and from 0 to flintmax. */
+bool is_count(double number);
+/* An index that is counted from 1, as one from 0. */
+uint64_t to_index(double number, const char *what);
 
 END_HIDDEN
 

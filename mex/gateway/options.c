@@ -2,14 +2,30 @@
 
 #include "arrays.h"
 #include "errors.h"
+#include "folds.h"
 #include "lists.h"
 #include "numbers.h"
 
 static const Word OPTION_WORDS[] = {
-    {"Name", OPTION_NAME},         {"Replace", OPTION_REPLACE}, {"Lifetime", OPTION_LIFETIME},
-    {"Timeout", OPTION_TIMEOUT},   {"After", OPTION_AFTER},     {"Release", OPTION_RELEASE},
-    {"Location", OPTION_LOCATION}, {"Route", OPTION_ROUTE},     {"Space", OPTION_SPACE},
-    {"Slice", OPTION_SLICE},       {"Root", OPTION_ROOT},       {NULL, 0},
+    {"Name", OPTION_NAME},
+    {"Replace", OPTION_REPLACE},
+    {"Lifetime", OPTION_LIFETIME},
+    {"Timeout", OPTION_TIMEOUT},
+    {"After", OPTION_AFTER},
+    {"Release", OPTION_RELEASE},
+    {"Location", OPTION_LOCATION},
+    {"Route", OPTION_ROUTE},
+    {"Space", OPTION_SPACE},
+    {"Slice", OPTION_SLICE},
+    {"Root", OPTION_ROOT},
+    {"Weights", OPTION_WEIGHTS},
+    {"Weight", OPTION_WEIGHT},
+    {"Type", OPTION_TYPE},
+    {"Path", OPTION_PATH},
+    {"Part", OPTION_PART},
+    {"At", OPTION_AT},
+    {"Size", OPTION_SIZE},
+    {NULL, 0},
 };
 
 const Word ROUTE_WORDS[] = {
@@ -86,6 +102,27 @@ static void set_option(Call *call, int32_t option, const mxArray *value) {
     break;
   case OPTION_ROOT:
     call->root = to_rank(value, "'Root'");
+    break;
+  case OPTION_WEIGHTS:
+    set_weights(call, value);
+    break;
+  case OPTION_WEIGHT:
+    set_weight(call, value);
+    break;
+  case OPTION_TYPE:
+    set_type(call, value);
+    break;
+  case OPTION_PATH:
+    call->path = value;
+    break;
+  case OPTION_PART:
+    call->part = value;
+    break;
+  case OPTION_AT:
+    call->at = value;
+    break;
+  case OPTION_SIZE:
+    call->size = value;
     break;
   case OPTION_SPACE:
     call->space_name = to_text(value, "'Space'");

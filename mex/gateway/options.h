@@ -19,7 +19,14 @@ enum {
   OPTION_ROUTE = 1 << 7,
   OPTION_SPACE = 1 << 8,
   OPTION_SLICE = 1 << 9,
-  OPTION_ROOT = 1 << 10
+  OPTION_ROOT = 1 << 10,
+  OPTION_WEIGHTS = 1 << 11,
+  OPTION_WEIGHT = 1 << 12,
+  OPTION_TYPE = 1 << 13,
+  OPTION_PATH = 1 << 14,
+  OPTION_PART = 1 << 15,
+  OPTION_AT = 1 << 16,
+  OPTION_SIZE = 1 << 17
 };
 
 extern const Word ROUTE_WORDS[];

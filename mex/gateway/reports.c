@@ -8,6 +8,7 @@
 #include "lists.h"
 #include "operations.h"
 #include "options.h"
+#include "outline.h"
 #include "spaces.h"
 #include "text.h"
 #include "types.h"
@@ -30,33 +31,23 @@ static void set_logical(mxArray *rows, size_t row, const char *field, bool value
   mxSetField(rows, (mwIndex)row, field, mxCreateLogicalScalar(value));
 }
 
-/* What `size` would say of the imported array. */
-static mxArray *size_of(const gpuferry_array *array) {
-  int32_t ndim = array->ndim < 2 ? 2 : array->ndim;
-  while (ndim > 2 && array->shape[ndim - 1] == 1)
-    ndim--;
-  mxArray *size = mxCreateDoubleMatrix(1, (mwSize)ndim, mxREAL);
-  double *extents = mxGetData(size);
-  for (int32_t i = 0; i < ndim; i++)
-    extents[i] = i < array->ndim ? (double)array->shape[i] : 1;
-  return size;
-}
-
 void run_describe(Call *call) {
   const char *key = to_one_key(call->arguments[0]);
   gpuferry_array array = {0};
   gpuferry_ticket ticket;
-  if (!check_wait(call, gpuferry_describe(space_of(call), key, waiting_options(call), &array, &ticket)))
-    return;
-  const char *fields[] = {"ticket", "type", "size", "bytes", "location"};
-  const ElementType *type = element_type_of(array.type);
-  mxArray *facts = mxCreateStructMatrix(1, 1, (int)COUNT_OF(fields), fields);
-  set_text(facts, 0, "ticket", ticket.text);
-  set_text(facts, 0, "type", type->name);
-  mxSetField(facts, 0, "size", size_of(&array));
-  set_number(facts, 0, "bytes", (double)(element_count(&array) * type->size_bytes));
-  set_text(facts, 0, "location", array.device == GPUFERRY_HOST ? "host" : "gpu");
-  call->outputs[0] = facts;
+  if (check_wait(call, gpuferry_describe(space_of(call), key, waiting_options(call), &array, &ticket)))
+    call->outputs[0] = facts_of(&array, ticket.text);
+}
+
+static const char *operation_of(const gpuferry_entry *entry) {
+  if (entry->op == GPUFERRY_BY_BRANCH)
+    return "branches";
+  return entry->op ? word_of_value(OPERATION_WORDS, entry->op) : "";
+}
+
+static mxArray *listed_size(const gpuferry_entry *entry) {
+  mwSize leaves[] = {(mwSize)entry->leaves, 1};
+  return entry->array.type == GPUFERRY_TREE ? size_row(2, leaves) : size_of(&entry->array);
 }
 
 static gpuferry_listing *listing;
@@ -81,14 +72,14 @@ void run_list(Call *call) {
     set_text(rows, i, "ticket", entry->ticket);
     set_bytes(rows, i, "name", entry->name ? entry->name : "");
     set_text(rows, i, "type", element_type_of(entry->array.type)->name);
-    mxSetField(rows, (mwIndex)i, "size", size_of(&entry->array));
+    mxSetField(rows, (mwIndex)i, "size", listed_size(entry));
     set_number(rows, i, "bytes", (double)entry->size_bytes);
     set_text(rows, i, "place", entry->place);
     set_number(rows, i, "ageSeconds", (double)entry->age_ms / 1000);
     set_text(rows, i, "lifetime", word_of_value(LIFETIME_WORDS, entry->lifetime));
     set_bytes(rows, i, "exporter", entry->exporter);
     set_number(rows, i, "exporterPid", (double)entry->exporter_pid);
-    set_text(rows, i, "operation", entry->op ? word_of_value(OPERATION_WORDS, entry->op) : "");
+    set_text(rows, i, "operation", operation_of(entry));
     set_number(rows, i, "count", (double)entry->count);
   }
   call->outputs[0] = rows;

@@ -32,6 +32,41 @@ static char *to_utf8(const mxArray *chars) {
 #endif
 }
 
+static mxArray *recode(const char *function, const mxArray *value) {
+  mxArray *inputs[] = {(mxArray *)value, mxCreateString("UTF-8")}, *output = NULL;
+  mexCallMATLAB(1, &output, 2, inputs, function);
+  return output;
+}
+
+Utf8 utf8_of(const mxArray *chars) {
+  size_t length = mxGetNumberOfElements(chars);
+#ifndef HAVE_OCTAVE
+  const mxChar *letters = mxGetChars(chars);
+  bool has_nul = false;
+  for (size_t i = 0; i < length; i++)
+    has_nul |= letters[i] == 0;
+  if (has_nul) { /* where mxArrayToUTF8String would stop */
+    const mxArray *bytes = recode("unicode2native", chars);
+    length = mxGetNumberOfElements(bytes);
+    return (Utf8){memcpy(mxCalloc(length + 1, 1), mxGetData(bytes), length), length};
+  }
+#endif
+  const char *text = to_utf8(chars);
+  if (!text)
+    fail(GPUFERRY_INVALID_ARGUMENT, "the text is not valid Unicode");
+#ifndef HAVE_OCTAVE
+  length = strlen(text);
+#endif
+  return (Utf8){text, length};
+}
+
+mxArray *chars_of(Utf8 text) {
+  for (size_t i = 0; i < text.length; i++)
+    if (text.bytes[i] == 0 || (text.bytes[i] & 0x80))
+      return recode("native2unicode", counted_bytes_of(text.bytes, text.length));
+  return mxCreateString(text.bytes);
+}
+
 static const char *one_line(const mxArray *value, const char *what, const char *trimmed_at_end) {
   if (value && !mxIsChar(value) && mxIsClass(value, "string")) {
     const mxArray *cells = apply("cellstr", value);

@@ -2,7 +2,7 @@
 #ifndef GPUFERRY_GATEWAY_TEXT_H
 #define GPUFERRY_GATEWAY_TEXT_H
 
-#include "common.h"
+#include "paths.h"
 
 BEGIN_HIDDEN
 
@@ -16,6 +16,9 @@ typedef struct Word {
 const char *to_text(const mxArray *value, const char *what);
 /* Keeps spaces at the end, so that 'run 1 ' doesn't match 'run 10'. */
 const char *to_prefix(const mxArray *value);
+/* All of a char array, untrimmed, and back. */
+Utf8 utf8_of(const mxArray *chars);
+mxArray *chars_of(Utf8 text);
 /* c(k) is a common slip for c{k}, and means the same. NULL for a cell that was never assigned. */
 const mxArray *out_of_cell(const mxArray *value);
 bool is_char_matrix(const mxArray *value);

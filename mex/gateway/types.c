@@ -27,6 +27,7 @@ static const ElementType TYPES[] = {
     [GPUFERRY_F8_E5M2] = {"float8_e5m2", 1, mxUNKNOWN_CLASS, mxREAL},
     [GPUFERRY_F8_E5M2FNUZ] = {"float8_e5m2fnuz", 1, mxUNKNOWN_CLASS, mxREAL},
     [GPUFERRY_F8_E8M0FNU] = {"float8_e8m0fnu", 1, mxUNKNOWN_CLASS, mxREAL},
+    [GPUFERRY_TREE] = {"tree", 0, mxUNKNOWN_CLASS, mxREAL},
 };
 
 const ElementType *element_type_of(int32_t type) {

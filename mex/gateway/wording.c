@@ -1,6 +1,7 @@
 #include "wording.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct Phrase {
@@ -18,6 +19,7 @@ static const Phrase PHRASES[] = {
     {"Collect it", "Read it with gpuferry.collect"},
     {"is broken. Close it", "is broken. Leave it with gpuferry.closeCluster"},
     {"(`gpuferry rm --all`)", "(gpuferry.clear)"},
+    {"Give the path to one", "Give the 'Path' to one"},
     {", from new buffers", ""},
     {". If this process has prepared a collect of it, commit or close that first", ""},
 };
@@ -39,6 +41,28 @@ static size_t length_to_keep(const char *text) {
   return length + (text[length] == '"');
 }
 
+/* A step of a path, [3] or ["any text"], becomes {4} or ('any text'). Gives the bytes taken, or 0. */
+static size_t reword_step(const char *text, char *step, size_t size) {
+  if (text[0] != '[')
+    return 0;
+  size_t length = text[1] == '"' ? length_to_keep(text + 1) : strspn(text + 1, "0123456789");
+  if (length == 0 || text[1 + length] != ']')
+    return 0;
+  if (text[1] != '"') {
+    snprintf(step, size, "{%llu}", strtoull(text + 1, NULL, 10) + 1);
+    return length + 2;
+  }
+  size_t used = (size_t)snprintf(step, size, "('");
+  for (size_t i = 2; i < length && used + 5 < size; i++) {
+    i += text[i] == '\\' && (text[i + 1] == '"' || text[i + 1] == '\\');
+    step[used++] = text[i];
+    if (text[i] == '\'')
+      step[used++] = '\'';
+  }
+  snprintf(step + used, size - used, "')");
+  return length + 2;
+}
+
 static const char *after_function_name(const char *message) {
   const char *rest = message + strspn(message, "abcdefghijklmnopqrstuvwxyz_");
   return strncmp(rest, ": ", 2) == 0 ? rest + 2 : message;
@@ -49,10 +73,14 @@ const char *library_cause(void) {
   size_t used = 0;
   cause[0] = '\0';
   for (const char *rest = after_function_name(gpuferry_last_error()); *rest && used < sizeof cause;) {
+    char step[1024];
     const Phrase *phrase = phrase_at(rest);
-    size_t taken = phrase ? strlen(phrase->library) : length_to_keep(rest);
-    size_t given = phrase ? strlen(phrase->matlab) : taken;
-    snprintf(cause + used, sizeof cause - used, "%.*s", (int)given, phrase ? phrase->matlab : rest);
+    size_t taken = phrase ? strlen(phrase->library) : reword_step(rest, step, sizeof step);
+    const char *reworded = phrase ? phrase->matlab : taken > 0 ? step : NULL;
+    if (!reworded)
+      taken = length_to_keep(rest);
+    size_t given = reworded ? strlen(reworded) : taken;
+    snprintf(cause + used, sizeof cause - used, "%.*s", (int)given, reworded ? reworded : rest);
     used += given;
     rest += taken;
   }

@@ -22,6 +22,10 @@ end
 
 function row = rowOf(entry)
     extents = sprintf('%dx', entry.size);
+    if strcmp(entry.type, 'tree')
+        nouns = {'leaves', 'leaf'};
+        extents = sprintf('%d %s ', entry.size(1), nouns{1 + (entry.size(1) == 1)});
+    end
     place = entry.place(1:min(end, 12)); % enough of a UUID to tell GPUs apart
     row = {extents(1:end - 1), entry.type, gpuferry.internal.bytesText(entry.bytes), place, ...
            ageText(entry.ageSeconds), entry.lifetime, ...

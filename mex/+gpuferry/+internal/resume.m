@@ -5,6 +5,7 @@ function [first, second] = resume(id, command, inputs)
 
     % Every call leads here, so this is where mcc learns what the gateway calls by name.
     %#function gpuferry.internal.compositeValues
+    %#function gpuferry.internal.unwrapValue gpuferry.internal.wrapValue
 
     cancel = onCleanup(@() gpuferry.internal.gateway(id));
     pending = true;
