@@ -1,15 +1,15 @@
 % GPUFERRY Pass arrays between processes and GPUs, and combine them on one GPU.
 %
-% Arrays
-%   exportArray - Make a copy of an array available to other processes.
-%   importArray - Read an exported array.
+% Arrays, and trees of them: structs, cells and maps
+%   exportArray - Make a copy of an array or a tree available to other processes.
+%   importArray - Read an exported array or tree.
 %   sum         - Add exported arrays, element by element.
 %   reduce      - Combine exported arrays, element by element.
 %   cat         - Concatenate exported arrays.
 %
 % Running totals
 %   newTotal    - Start a running total that many processes add to.
-%   accumulate  - Add an array to a running total.
+%   accumulate  - Add an array or a tree to a running total.
 %   collect     - Take the value of a running total, and empty it.
 %
 % More than one machine

@@ -1,11 +1,12 @@
 function accumulate(varargin)
-    % ACCUMULATE Add an array to a running total.
-    %   gpuferry.accumulate(TOTAL, A) folds A, a full numeric or logical array or gpuArray,
+    % ACCUMULATE Add an array or a tree to a running total.
+    %   gpuferry.accumulate(TOTAL, A) folds A, a full array or gpuArray or a tree of them,
     %   into the total that TOTAL, a ticket or a name, stands for. The first addition fixes
-    %   the size and class. The addition stays when this process exits. Adding to a released
-    %   total's ticket gives gpuferry:gone.
+    %   the size and class, and a tree's fields and text. The addition stays when this process
+    %   exits. Adding to a released total's ticket gives gpuferry:gone.
     %
     %   gpuferry.accumulate(TOTAL, A, OPTION, VALUE, ...) takes these options:
+    %     'Weight'    For a sum or a mean, this addition's weight. Default: 1.
     %     'Timeout'   Seconds, or a duration, to wait for a total of that name, up to Inf.
     %                 Default: 0.
     %     'Route'     The routes to prepare for. 'host' adds a gpuArray in host memory; a list

@@ -4,6 +4,8 @@ function result = cat(varargin)
     %   which must have the same class. RESULT is a gpuArray if any of them came from a GPU
     %   and this process has one. KEYS is as for gpuferry.sum.
     %
+    %   Trees are joined leaf by leaf, and their text must be equal.
+    %
     %   RESULT = gpuferry.cat(DIM, KEYS, OPTION, VALUE, ...) takes 'Release', 'Timeout',
     %   'Location', 'Route' and 'Space', as gpuferry.importArray does.
     %

@@ -4,6 +4,7 @@ function [result, count] = collect(varargin)
     %   Fewer give gpuferry:timeout and more give gpuferry:mismatch, and the total then stays
     %   as it was. RESULT is a gpuArray if a gpuArray was added and this process has a GPU.
     %   The emptied total can be used again, for arrays of the same size and class.
+    %   A total of trees gives a tree.
     %
     %   [RESULT, COUNT] = gpuferry.collect(TOTAL) takes the additions that are there, and
     %   counts them. There must be at least one. A COUNT of 0 or [] does the same.

@@ -8,6 +8,11 @@ function facts = describe(varargin)
     %     bytes
     %     location  'gpu' if the data came from a GPU, else 'host'
     %
+    %   A tree has the type 'tree', and the size of one more field, leaves. That is a struct
+    %   array with each leaf's type, size, bytes and location, and these:
+    %     name      such as '.layers{4}.w'
+    %     path      such as {'layers', 4, 'w'}, for gpuferry.importArray's 'Path'
+    %
     %   A total has none of these before its first addition, and counts as not found.
     %
     %   FACTS = gpuferry.describe(KEY, OPTION, VALUE, ...) takes 'Timeout', 'After' and

@@ -1,8 +1,12 @@
 function ticket = exportArray(varargin)
-    % EXPORTARRAY Make a copy of an array available to other processes.
-    %   TICKET = gpuferry.exportArray(A) exports A, a full numeric or logical array or
-    %   gpuArray. TICKET is a short char vector that any of your processes on this machine
-    %   can use as a key. The export never changes, and it outlives this process.
+    % EXPORTARRAY Make a copy of an array or a tree available to other processes.
+    %   TICKET = gpuferry.exportArray(A) exports A, a numeric or logical array or a gpuArray.
+    %   TICKET is a short char vector that any of your processes on this machine can use as a
+    %   key. The export never changes, and it outlives this process.
+    %
+    %   A can also be a tree: a struct, cell, containers.Map, dictionary or Learnables table,
+    %   nested in any way, that holds arrays, sparse arrays, dlarrays and text. Any of those
+    %   can go alone too. A tree is one export, and is much faster than one for each array.
     %
     %   TICKET = gpuferry.exportArray(A, OPTION, VALUE, ...) takes these options:
     %     'Name'      A key of your choice. An earlier export of that name is released.
@@ -18,7 +22,8 @@ function ticket = exportArray(varargin)
     %   Example:
     %     ticket = gpuferry.exportArray(magic(4), 'Name', 'weights');
     %     W = gpuferry.importArray('weights');  % in any process
-    %     gpuferry.release(ticket);
+    %     results = gpuferry.exportArray(struct('loss', 0.25, 'grad', {{W, 2 * W}}));
+    %     gpuferry.release({ticket, results});
     %
     %   See also gpuferry.importArray, gpuferry.sum, gpuferry.release.
 

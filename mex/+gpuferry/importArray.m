@@ -1,14 +1,17 @@
 function [A, ticket] = importArray(varargin)
-    % IMPORTARRAY Read an exported array.
+    % IMPORTARRAY Read an exported array or tree.
     %   A = gpuferry.importArray(KEY) returns a copy of the export that KEY, a ticket or a
     %   name, stands for. A is a gpuArray, on this process's selected GPU, if the export
-    %   came from a GPU and this process has one.
+    %   came from a GPU and this process has one. The same goes for each array of a tree.
     %
     %   [A, TICKET] = gpuferry.importArray(KEY) also returns the ticket that was read.
     %
     %   ... = gpuferry.importArray(KEY, OPTION, VALUE, ...) takes these options:
     %     'Slice'     [FIRST LAST]: read only A(:, ..., FIRST:LAST), or A(FIRST:LAST) of a
     %                 column, and touch nothing else. LAST may be Inf, for the end.
+    %     'Path'      Read only one branch of a tree: {'layers', 4, 'w'} is A.layers{4}.w.
+    %     'Part'      Read only a box of an array: {3:5, ':', 4} is A(3:5, :, 4). Indices must
+    %                 be evenly spaced, and further dimensions are read whole.
     %     'Timeout'   Seconds, or a duration, to wait for a name, up to Inf. Default: 0.
     %     'After'     A ticket: read the name only once it points to a newer one.
     %                 Empty accepts any.
@@ -23,7 +26,8 @@ function [A, ticket] = importArray(varargin)
     %     gpuferry.exportArray(magic(4), 'Name', 'model');
     %     columns = gpuferry.importArray('model', 'Slice', [2 3]);
     %     [A, ticket] = gpuferry.importArray('model');
-    %     gpuferry.exportArray(2, 'Name', 'model');  % in any process
+    %     gpuferry.exportArray(struct('w', A), 'Name', 'model');  % in any process
+    %     rows = gpuferry.importArray('model', 'Path', 'w', 'Part', {1:2, ':'});
     %     B = gpuferry.importArray('model', 'After', ticket, 'Timeout', 60, 'Release', true);
     %
     %   See also gpuferry.exportArray, gpuferry.sum, gpuferry.lastRoutes.

@@ -6,15 +6,15 @@ function exports = list(varargin)
     %     key          the name, or else the ticket
     %     ticket
     %     name         empty if it has none
-    %     type         such as 'single' or 'complex double'
-    %     size
+    %     type         such as 'single', 'complex double' or 'tree'
+    %     size         for a tree, [LEAVES 1]
     %     bytes        for a total, those of all its processes' partial results
     %     place        where the bytes lie: 'host', or a GPU's UUID
     %     ageSeconds
     %     lifetime     'process', 'space' or 'kept'
     %     exporter     the program's name
     %     exporterPid
-    %     operation    a total's, such as 'sum'; empty for an array
+    %     operation    a total's, such as 'sum', or 'branches' if each has its own; else empty
     %     count        a total's additions since it was last collected
     %
     %   ... = gpuferry.list(PREFIX) takes only those whose name starts with PREFIX.

@@ -1,15 +1,16 @@
 function total = newTotal(varargin)
     % NEWTOTAL Start a running total that many processes add to.
     %   TOTAL = gpuferry.newTotal(OPERATION) returns the ticket of an empty total. OPERATION
-    %   is 'sum' (the default), 'prod', 'min', 'max' or 'mean', or a handle such as @plus, as
-    %   for gpuferry.reduce. However many arrays are added, the total costs the memory of one
-    %   array for each process that adds.
+    %   is 'sum' (the default), or any other that gpuferry.reduce takes: a word such as 'mean',
+    %   a handle such as @plus, or for trees a struct of them. However many values are added,
+    %   the total costs the memory of one for each process that adds.
     %
     %   Start a new total for each run, and hand the workers its ticket. What is left of an
     %   interrupted run then can't reach the next one.
     %
     %   TOTAL = gpuferry.newTotal(OPERATION, OPTION, VALUE, ...) takes 'Name', 'Replace',
-    %   'Lifetime' and 'Space', as gpuferry.exportArray does.
+    %   'Lifetime' and 'Space', as gpuferry.exportArray does, and 'Type', as gpuferry.reduce
+    %   does.
     %
     %   Example:
     %     total = gpuferry.newTotal('sum');

@@ -1,18 +1,34 @@
 function result = reduce(varargin)
     % REDUCE Combine exported arrays, element by element.
     %   RESULT = gpuferry.reduce(OPERATION, KEYS) folds the exports in KEYS from left to
-    %   right. OPERATION is 'sum', 'prod', 'min', 'max' or 'mean', or a handle of one of those
-    %   names, or @plus or @times. KEYS is as for gpuferry.sum. The exports must have the
-    %   same size and class. Integers saturate, and 'min' and 'max' omit NaN and refuse
-    %   complex data. RESULT is a gpuArray if any export came from a GPU and this process
-    %   has one.
+    %   right. OPERATION is 'sum', 'prod', 'min', 'max', 'mean', 'nansum' or 'nanmean', or a
+    %   handle of one of those names, or @plus or @times. KEYS is as for gpuferry.sum. The
+    %   exports must have the same size and class. Integers saturate, and 'min' and 'max' omit
+    %   NaN and refuse complex data. RESULT is a gpuArray if any export came from a GPU and
+    %   this process has one.
     %
-    %   RESULT = gpuferry.reduce(OPERATION, KEYS, OPTION, VALUE, ...) takes 'Release',
-    %   'Timeout', 'Location', 'Route' and 'Space', as gpuferry.importArray does.
+    %   Trees are folded leaf by leaf, and their text must be equal. OPERATION can then be a
+    %   struct, cell or containers.Map of operations, each of which covers its whole branch.
+    %   In a tree, the mean of integers is rounded to their own class, unless 'Type' is given.
+    %
+    %   RESULT = gpuferry.reduce(OPERATION, KEYS, OPTION, VALUE, ...) takes these options:
+    %     'Weights'   For a sum or a mean, a weight for each key. None may be negative.
+    %     'Type'      A wider class to fold in and to return, such as 'double'.
+    %     'At'        The exports are tiles of a larger array, and this has the indices of each
+    %                 one's first element, a row for each key. Tiles may overlap: a mean
+    %                 divides by what covers each element, and one that none covers is 0.
+    %     'Size'      The size of that array. Default: just large enough.
+    %   It also takes 'Release', 'Timeout', 'Location', 'Route' and 'Space', as
+    %   gpuferry.importArray does.
     %
     %   Example:
     %     keys = {gpuferry.exportArray([1 5 NaN]), gpuferry.exportArray([4 2 3])};
-    %     peak = gpuferry.reduce('max', keys, 'Release', true);  % [4 5 3]
+    %     peak = gpuferry.reduce('max', keys);  % [4 5 3]
+    %     line = gpuferry.reduce('nanmean', keys, 'At', [1 1; 1 2], 'Release', true);
+    %     keys = {gpuferry.exportArray(struct('grad', [1 2], 'worst', 7)), ...
+    %             gpuferry.exportArray(struct('grad', [5 6], 'worst', 3))};
+    %     step = gpuferry.reduce(struct('grad', 'mean', 'worst', @max), keys, ...
+    %                            'Weights', [3 1], 'Release', true);  % grad [2 3], worst 7
     %
     %   See also gpuferry.sum, gpuferry.cat, gpuferry.importArray.
 

@@ -2,13 +2,14 @@ function total = sum(varargin)
     % SUM Add exported arrays, element by element.
     %   TOTAL = gpuferry.sum(KEYS) is A1 + A2 + ... for the exports in KEYS, which must have
     %   the same size and class. TOTAL is a gpuArray if any of them came from a GPU and this
-    %   process has one.
+    %   process has one. Trees are added leaf by leaf, and their text must be equal.
     %
     %   KEYS holds tickets and names: a cell array, string array, char matrix or Composite, or
     %   a nesting of these. An empty or missing key is an error.
     %
     %   TOTAL = gpuferry.sum(KEYS, OPTION, VALUE, ...) takes 'Release', 'Timeout',
-    %   'Location', 'Route' and 'Space', as gpuferry.importArray does.
+    %   'Location', 'Route' and 'Space', as gpuferry.importArray does, and 'Weights', 'Type',
+    %   'At' and 'Size', as gpuferry.reduce does.
     %
     %   Example:
     %     keys = cell(1, 4);

@@ -59,6 +59,8 @@ void mexFunction(int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
     plhs[0] = download(in);
   else if (IS("size", 1))
     plhs[0] = size(in);
+  else if (IS("isSparse", 1))
+    plhs[0] = mxCreateLogicalScalar(storage_of(in[0])->is_sparse);
   else if (IS("exists", 1))
     plhs[0] = mxCreateLogicalScalar(mxgpu_storage_is_valid(storage_of(in[0])));
   else if (IS("free", 1))

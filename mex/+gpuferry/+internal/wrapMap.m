@@ -26,6 +26,7 @@ function value = wrapMap(words, keys, values)
         [keys, keyType] = deal(cellfun(@double, keys, 'UniformOutput', false), 'double');
     end
     isUniform = isUniform && (isNumberType(valueType) || strcmp(valueType, 'char'));
+    keys(cellfun('isempty', keys)) = {char(zeros(1, 0))}; % Octave's Map refuses ''
     if ~isempty(keys)
         value = containers.Map(keys, values, 'UniformValues', isUniform);
     elseif isUniform

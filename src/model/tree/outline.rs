@@ -127,6 +127,10 @@ impl Outline {
             (_, ..=MAX_SHOWN) => format!("There is only {}", Vec::from_iter(shown).join(", ")),
             _ => format!("There is {}, and more", Vec::from_iter(shown).join(", ")),
         };
+        let step = match (own.kind(node), step) {
+            (Kind::List(_), Step::Name(digits)) => digits.parse().map_or(step, Step::Index),
+            _ => step,
+        };
         error!(Mismatch, "there is no {}. {instead}", own.child_path(node, step))
     }
 }

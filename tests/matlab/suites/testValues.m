@@ -118,14 +118,14 @@ function complexMaxIsRefused()
     expectArray(gpuferry.sum(keys, 'Release', true), 2 + 1i);
 end
 
-function dataWithNoDenseNumbersIsRefused()
-    expectError('invalidArgument', 'sparse', @() gpuferry.exportArray(speye(3)));
-    expectError('invalidArgument', 'sparse', @() gpuferry.exportArray(place(speye(3) > 0)));
-    for A = {{1}, struct('a', 1), 'text', string('text'), @sin}
+function dataWithNoNumbersOrTextIsRefused()
+    for A = {@sin, seconds(1)}
         expectError('invalidArgument', class(A{1}), @() gpuferry.exportArray(A{1}));
         expectError('invalidArgument', class(A{1}), @() gpuferry.accumulate('t', A{1}));
     end
+    gpuferry.newTotal('Name', 't');
     expectError('invalidArgument', 'sparse', @() gpuferry.accumulate('t', place(speye(3))));
+    gpuferry.release('t');
 end
 
 function thirtyTwoDimensionsAreTheLimit()
