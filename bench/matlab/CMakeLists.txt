@@ -1,5 +1,5 @@
-# The benchmark from Octave. tests/matlab adds this folder, because it runs from matlab-tests as the suites `bench` and
-# `benchFiles`.
+# The benchmark from Octave. tests/matlab adds this folder, because it runs from matlab-tests as the suites `bench`,
+# `benchFiles` and `benchTrees`.
 
 gpuferry_copy_files(matlab_bench_functions "${CMAKE_CURRENT_SOURCE_DIR}" "${kit}/bench" *.m)
 
@@ -15,4 +15,4 @@ set_target_properties(matlab_bench_loop_step PROPERTIES BUILD_WITH_INSTALL_RPATH
 include(../Kernels.cmake)
 gpuferry_bench_kernels(matlab_bench_loop_step "${kit}/bench/kernels.ptx")
 
-add_matlab_test(sim bench_rehearsal "${kit}/run" sim bench benchFiles)
+add_matlab_test(sim bench_rehearsal "${kit}/run" sim bench benchFiles benchTrees)

@@ -2,6 +2,7 @@
 #include "standin.h"
 
 #include <string.h>
+#include <time.h>
 
 static const char *text_of(const mxArray *value) {
   mwSize size = (mwSize)mxGetNumberOfElements(value) + 1;
@@ -47,6 +48,22 @@ static mxArray *size(const mxArray *const *in) {
   return extents;
 }
 
+/* The seconds that it takes to make that many empty gpuArrays, as a MEX file does. */
+static mxArray *time_objects(const mxArray *const *in) {
+  const mwSize dims[] = {0, 0};
+  struct timespec start, end;
+  mxInitGPU();
+  timespec_get(&start, TIME_UTC);
+  for (int i = (int)mxGetScalar(in[0]); i > 0; i--) {
+    mxGPUArray *made = mxGPUCreateGPUArray(2, dims, mxSINGLE_CLASS, mxREAL, MX_GPU_DO_NOT_INITIALIZE);
+    mxGPUCreateMxArrayOnGPU(made);
+    mxGPUDestroyGPUArray(made);
+  }
+  timespec_get(&end, TIME_UTC);
+  return mxCreateDoubleScalar((double)(end.tv_sec - start.tv_sec) +
+                              1e-9 * (double)(end.tv_nsec - start.tv_nsec));
+}
+
 void mexFunction(int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
   (void)nlhs;
   const char *command = nrhs > 0 ? text_of(prhs[0]) : "";
@@ -79,6 +96,10 @@ void mexFunction(int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
     plhs[0] = mxCreateDoubleScalar((double)mxgpu_used_bytes());
   else if (IS("garbage", 1))
     mxgpu_set_garbage(mxIsLogicalScalarTrue(in[0]));
+  else if (IS("timeObjects", 1))
+    plhs[0] = time_objects(in);
+  else if (IS("pool", 1))
+    mxgpu_set_pool((size_t)mxGetScalar(in[0]));
   else if (IS("before", 2))
     mxgpu_set_hook(text_of(in[0]), text_of(in[1]));
   else

@@ -48,11 +48,13 @@ static void *context;
 static void *stream;
 static bool writes_garbage = true;
 
-/* MATLAB pools GPU memory. This pool is the allocation freed last, which serves the next of its size. */
+/* MATLAB pools GPU memory. This pool is the allocations freed last, each of which serves one of its size. */
+enum { MAX_SPARES = 1024 };
 static struct {
   void *base;
   size_t size_bytes;
-} spare;
+} spares[MAX_SPARES];
+static size_t spare_count, spare_limit = 1;
 
 void mxgpu_raise(const char *identifier, const char *format, ...) {
   char message[512];
@@ -137,7 +139,7 @@ void mxgpu_select(int ordinal) {
     mxgpu_raise("parallel:gpu:device:InvalidDeviceIndex", "there is no GPU %d", ordinal + 1);
   if (context) {
     generation++;
-    spare.base = NULL;
+    spare_count = 0;
     context = NULL;
     CALL(cuCtxSetCurrent, NULL);
     CALL(cuDevicePrimaryCtxReset_v2, device);
@@ -147,13 +149,24 @@ void mxgpu_select(int ordinal) {
   mxgpu_enter();
 }
 
-static void free_spare(void) {
-  void *base = spare.base;
-  spare.base = NULL;
-  if (base) {
+static void *take_spare(size_t index) {
+  void *base = spares[index].base;
+  spares[index] = spares[--spare_count];
+  return base;
+}
+
+static void keep_spares(size_t count) {
+  while (spare_count > count) {
+    void *base = take_spare(0);
     CALL(cuStreamSynchronize, stream);
     CALL(cuMemFree_v2, base);
   }
+}
+
+void mxgpu_set_pool(size_t count) {
+  spare_limit = count < 1 ? 1 : count > MAX_SPARES ? MAX_SPARES : count;
+  mxgpu_enter();
+  keep_spares(spare_limit);
 }
 
 void mxgpu_set_garbage(bool on) { writes_garbage = on; }
@@ -161,12 +174,14 @@ void mxgpu_set_garbage(bool on) { writes_garbage = on; }
 /* The fill stays queued, so a writer that doesn't wait for the context is overwritten. */
 void *mxgpu_allocate(size_t size_bytes, bool zeroed) {
   mxgpu_enter();
-  if (spare.size_bytes != size_bytes)
-    free_spare();
-  void *base = spare.base;
-  spare.base = NULL;
-  if (!base)
+  void *base = NULL;
+  for (size_t i = spare_count; !base && i-- > 0;)
+    if (spares[i].size_bytes == size_bytes)
+      base = take_spare(i);
+  if (!base) {
+    keep_spares(spare_limit - 1);
     CALL(cuMemAlloc_v2, &base, size_bytes + INTERIOR_OFFSET);
+  }
   void *memory = (char *)base + INTERIOR_OFFSET;
   if (zeroed || writes_garbage)
     CALL(cuMemsetD8Async, memory, zeroed ? 0 : GARBAGE, size_bytes, stream);
@@ -175,9 +190,9 @@ void *mxgpu_allocate(size_t size_bytes, bool zeroed) {
 
 void mxgpu_free(void *memory, size_t size_bytes) {
   mxgpu_enter();
-  free_spare();
-  spare.base = (char *)memory - INTERIOR_OFFSET;
-  spare.size_bytes = size_bytes;
+  keep_spares(spare_limit - 1);
+  spares[spare_count].base = (char *)memory - INTERIOR_OFFSET;
+  spares[spare_count++].size_bytes = size_bytes;
 }
 
 size_t mxgpu_used_bytes(void) {

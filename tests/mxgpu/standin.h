@@ -20,6 +20,8 @@ void mxgpu_enter(void);
 /* Unless it is zeroed, the memory is filled with garbage, if that is on. */
 void *mxgpu_allocate(size_t size_bytes, bool zeroed);
 void mxgpu_set_garbage(bool on);
+/* How many freed allocations are kept: 1 at first. */
+void mxgpu_set_pool(size_t count);
 void mxgpu_free(void *memory, size_t size_bytes);
 /* By all processes. */
 size_t mxgpu_used_bytes(void);

@@ -3,8 +3,13 @@
 
 #include <stdlib.h>
 
-static mxgpu_storage *all;
+static mxgpu_storage *buckets[1 << 14];
+static int storage_count;
 static double last_id;
+
+static mxgpu_storage **bucket_of(double id) {
+  return &buckets[(size_t)id % (sizeof buckets / sizeof buckets[0])];
+}
 
 static size_t part_bytes(mxClassID class_id) {
   switch (class_id) {
@@ -37,8 +42,7 @@ mxgpu_storage *mxgpu_storage_create(mwSize ndims, const mwSize *dims, mxClassID 
   while (ndims > 2 && dims[ndims - 1] == 1)
     ndims--;
 
-  mxgpu_storage made = {.next = all,
-                        .id = ++last_id,
+  mxgpu_storage made = {.id = ++last_id,
                         .references = 1,
                         .generation = mxgpu_generation(),
                         .class_id = class_id,
@@ -57,12 +61,14 @@ mxgpu_storage *mxgpu_storage_create(mwSize ndims, const mwSize *dims, mxClassID 
   if (!storage)
     mxgpu_raise("MATLAB:nomem", "out of memory");
   *storage = made;
-  all = storage;
+  storage->next = *bucket_of(made.id);
+  *bucket_of(made.id) = storage;
+  storage_count++;
   return storage;
 }
 
 mxgpu_storage *mxgpu_storage_find(double id) {
-  for (mxgpu_storage *storage = all; storage; storage = storage->next)
+  for (mxgpu_storage *storage = *bucket_of(id); storage; storage = storage->next)
     if (storage->id == id)
       return storage;
   mxgpu_raise("mxgpu:misuse", "gpuArray %g was freed", id);
@@ -80,10 +86,11 @@ void mxgpu_storage_require_valid(const mxgpu_storage *storage) {
 void mxgpu_storage_release(mxgpu_storage *storage) {
   if (--storage->references > 0)
     return;
-  mxgpu_storage **link = &all;
+  mxgpu_storage **link = bucket_of(storage->id);
   while (*link != storage)
     link = &(*link)->next;
   *link = storage->next;
+  storage_count--;
   void *data = mxgpu_storage_is_valid(storage) ? storage->data : NULL;
   size_t size_bytes = storage->size_bytes;
   free(storage);
@@ -91,9 +98,4 @@ void mxgpu_storage_release(mxgpu_storage *storage) {
     mxgpu_free(data, size_bytes);
 }
 
-int mxgpu_storage_count(void) {
-  int count = 0;
-  for (const mxgpu_storage *storage = all; storage; storage = storage->next)
-    count++;
-  return count;
-}
+int mxgpu_storage_count(void) { return storage_count; }

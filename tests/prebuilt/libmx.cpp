@@ -87,17 +87,23 @@ mxArray *mxCreateString(const char *text) {
   return array;
 }
 
-mxArray *mxCreateCellMatrix(mwSize m, mwSize n) {
-  mxArray *array = create(mxCELL_CLASS, {m, n});
-  array->cells.resize(m * n);
+mxArray *mxCreateCellArray(mwSize ndim, const mwSize *dims) {
+  mxArray *array = create(mxCELL_CLASS, {dims, dims + ndim});
+  array->cells.resize(mxGetNumberOfElements(array));
   return array;
 }
 
-mxArray *mxCreateStructMatrix(mwSize m, mwSize n, int field_count, const char **fields) {
-  mxArray *array = create(mxSTRUCT_CLASS, {m, n});
+mxArray *mxCreateStructArray(mwSize ndim, const mwSize *dims, int field_count, const char **fields) {
+  mxArray *array = create(mxSTRUCT_CLASS, {dims, dims + ndim});
   array->fields.assign(fields, fields + field_count);
-  array->cells.resize(m * n * array->fields.size());
+  array->cells.resize(mxGetNumberOfElements(array) * array->fields.size());
   return array;
+}
+
+mxArray *mxCreateCellMatrix(mwSize m, mwSize n) { return mxCreateCellArray(2, std::vector{m, n}.data()); }
+
+mxArray *mxCreateStructMatrix(mwSize m, mwSize n, int field_count, const char **fields) {
+  return mxCreateStructArray(2, std::vector{m, n}.data(), field_count, fields);
 }
 
 mxClassID mxGetClassID(const mxArray *array) { return array->class_id; }
@@ -106,6 +112,7 @@ bool mxIsClass(const mxArray *array, const char *name) {
   return std::strcmp(mxGetClassName(array), name) == 0;
 }
 bool mxIsCell(const mxArray *array) { return array->class_id == mxCELL_CLASS; }
+bool mxIsStruct(const mxArray *array) { return array->class_id == mxSTRUCT_CLASS; }
 bool mxIsChar(const mxArray *array) { return array->class_id == mxCHAR_CLASS; }
 bool mxIsDouble(const mxArray *array) { return array->class_id == mxDOUBLE_CLASS; }
 bool mxIsLogical(const mxArray *array) { return array->class_id == mxLOGICAL_CLASS; }
@@ -158,6 +165,20 @@ void mxSetField(mxArray *array, mwIndex index, const char *field, mxArray *value
   for (size_t i = 0; i < array->fields.size(); i++)
     if (array->fields[i] == field)
       array->cells.at(index * array->fields.size() + i) = value;
+}
+
+int mxGetNumberOfFields(const mxArray *array) { return static_cast<int>(array->fields.size()); }
+
+const char *mxGetFieldNameByNumber(const mxArray *array, int field) {
+  return array->fields.at(static_cast<size_t>(field)).c_str();
+}
+
+mxArray *mxGetFieldByNumber(const mxArray *array, mwIndex index, int field) {
+  return array->cells.at(index * array->fields.size() + static_cast<size_t>(field));
+}
+
+void mxSetFieldByNumber(mxArray *array, mwIndex index, int field, mxArray *value) {
+  array->cells.at(index * array->fields.size() + static_cast<size_t>(field)) = value;
 }
 
 // A gpuArray's one property is Id.

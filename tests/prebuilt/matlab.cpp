@@ -160,6 +160,22 @@ void fail_while_holding_a_wrapper() {
   EXPECT(OF_GPU_LIBRARY(mxgpu_wrapper_count)() == 0);
 }
 
+// A struct array with text, a cell, and a field that was never assigned, which MATLAB leaves NULL.
+void add_a_tree_to_itself(bool on_gpu) {
+  const char *fields[] = {"name", "data"};
+  mxArray *tree = mxCreateStructMatrix(2, 1, 2, fields);
+  mxArray *array = on_gpu ? by_way_of_an_export(sample(1), "gpu") : sample(1);
+  tree->cells = {text("first"), keys({array, mxCreateDoubleScalar(2)}), text(""), nullptr};
+  mxArray *ticket = call("exportArray", {tree});
+  const mxArray *sum = call("sum", {keys({ticket, ticket}), text("Release"), mxCreateLogicalScalar(true)});
+  EXPECT(mxIsStruct(sum) && sum->dims == tree->dims && sum->fields == tree->fields);
+  expect_array(sum->cells[0], text("first"), false);
+  expect_array(mxGetCell(sum->cells[1], 0), sample(2), on_gpu);
+  expect_array(mxGetCell(sum->cells[1], 1), mxCreateDoubleScalar(4), false);
+  expect_array(sum->cells[2], text(""), false);
+  expect_array(sum->cells[3], mxCreateDoubleMatrix(0, 0, mxREAL), false);
+}
+
 void take(bool on_gpu, const std::string &route) {
   EXPECT(mxGetNumberOfElements(call("list", {})) == 2);
   expect_array(call("importArray", {text("two")}), sample(2), on_gpu);
@@ -181,6 +197,7 @@ void take(bool on_gpu, const std::string &route) {
   expect_error("gpuferry:timeout", "0.2 s", "importArray",
                {text("one"), text("Timeout"), mxCreateDoubleScalar(0.2)});
   expect_array(by_way_of_an_export(mxCreateLogicalScalar(true), "host"), mxCreateLogicalScalar(true), false);
+  add_a_tree_to_itself(on_gpu);
   EXPECT(mxIsEmpty(call("list", {})));
   EXPECT((gpu_library() != nullptr) == on_gpu); // host arrays never load it
 }

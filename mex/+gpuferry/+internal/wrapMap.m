@@ -49,7 +49,8 @@ function [keys, type] = typedKeys(keys, isText, type)
         % Another language's keys: integers if they all are, and as doubles where that is exact.
         type = 'char';
         if isempty(keys) || any(isText)
-            keys(~isText) = cellfun(@(key) sprintf('%d', key), keys(~isText), 'UniformOutput', false);
+            keys(~isText) = cellfun(@(key) sprintf('%d', key), keys(~isText), ...
+                                    'UniformOutput', false);
             return
         end
         types = {'int64', 'double'};

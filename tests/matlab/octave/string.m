@@ -1,9 +1,9 @@
 classdef string
-    % STRING Just enough of MATLAB's class, which Octave lacks, to pass one to the gateway and get one.
+    % STRING Just enough of MATLAB's class, which Octave lacks, to pass through the gateway.
 
     properties (Access = private)
         Texts
-        IsMissing
+        Gaps
     end
 
     methods
@@ -13,13 +13,13 @@ classdef string
             if ~iscell(texts)
                 texts = cellstr(texts);
             end
-            s.IsMissing = cellfun('isclass', texts, 'missing');
-            texts(s.IsMissing) = {''};
+            s.Gaps = cellfun('isclass', texts, 'missing');
+            texts(s.Gaps) = {''};
             s.Texts = texts;
         end
 
         function answer = ismissing(s)
-            answer = s.IsMissing;
+            answer = s.Gaps;
         end
 
         function texts = cellstr(s)

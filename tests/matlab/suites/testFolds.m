@@ -32,7 +32,8 @@ function randomTreesCombineAsTheirLeavesDo()
 end
 
 function eachBranchHasItsOwnOperation()
-    result = @(a, b, c) struct('grad', {{place([a b]), a}}, 'runs', struct('low', {b, c}), 'unit', 'm');
+    result = @(a, b, c) struct('grad', {{place([a b]), a}}, 'runs', struct('low', {b, c}), ...
+                               'unit', 'm');
     trees = {result(1, 2, 3), orderfields(result(10, 1, 5))};
     expected = result(11, 3, 3);
     expected.runs(1).low = 1;
@@ -84,7 +85,8 @@ function weightsAreTakenAsPeopleHaveThem()
         expectError('invalidArgument', bad{2}, ...
                     @() gpuferry.sum(keys, 'Weights', bad{1}, 'Release', true));
     end
-    expectError('invalidArgument', 'sum or a mean', @() gpuferry.reduce('max', keys, 'Weights', [1 1]));
+    expectError('invalidArgument', 'sum or a mean', ...
+                @() gpuferry.reduce('max', keys, 'Weights', [1 1]));
     assert(gpuferry.clear == 2);
 end
 

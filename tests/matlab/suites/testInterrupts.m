@@ -71,8 +71,9 @@ function anInterruptedRunDoesNotChangeTheNext()
     skipUnless(isOctave(), 'MATLAB takes Ctrl-C only from a terminal');
 
     % The client is interrupted while it and a worker add. The worker goes on adding.
+    % Its loop drops no gpuArray, since Octave swallows a Ctrl-C in the stand-in's destructor.
     start = 't = gpuferry.newTotal(''sum'', ''Name'', ''run'');';
-    client = Process({[start 'while true, gpuferry.accumulate(t, place(1000)); end']
+    client = Process({[start 'A = place(1000); while true, gpuferry.accumulate(t, A); end']
                       [start 'for k = 1:100, gpuferry.accumulate(t, place(k)); pause(0.001); end']
                       'S = gpuferry.collect(t, 100, ''Release'', true);'
                       'gpuferry.exportArray(S, ''Name'', ''result''); exit(0);'}, '', true);

@@ -22,6 +22,25 @@ function inputsAreTakenAsTyped()
     expectArray(peak, [1 5 2]);
 end
 
+function treesAreReducedBranchByBranch()
+    n = 2;
+    simulate = @(k) place(3 * k);
+    eval(sample('docs/matlab.md', 'Trees', 'matlab'));
+    expectTree(step, struct('grad', {{place(5), place(5)}}, 'worst', 2, 'unit', 'm'));
+end
+
+function branchesAndPartsAreWhatTheCommentSays()
+    eval(sample('docs/matlab.md', 'Branches and parts', 'matlab'));
+    A = magic(6);
+    expectArray(rows, A(3:5, :), false);
+    gpuferry.release(key);
+end
+
+function tilesAreBlendedWhereTheyOverlap()
+    eval(sample('docs/matlab.md', 'Tiles', 'matlab'));
+    expectArray(picture, [ones(128, 96), 2 * ones(128, 32), 3 * ones(128, 96)], false);
+end
+
 function slicesAreTheFramesThatTheCommentSays()
     values = reshape(1:60000, 2, 3, 10000);
     frames = place(values);

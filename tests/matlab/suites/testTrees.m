@@ -38,7 +38,8 @@ end
 function mapsKeepTheirTypes()
     huge = {uint64(3), intmax('uint64') - 1};
     expectRoundTrip(containers.Map(), containers.Map('KeyType', 'int32', 'ValueType', 'single'), ...
-                    containers.Map({'a', 'b'}, [1 2]), containers.Map({'x y', char(zeros(1, 0))}, {'p', 'qq'}), ...
+                    containers.Map({'a', 'b'}, [1 2]), ...
+                    containers.Map({'x y', char(zeros(1, 0))}, {'p', 'qq'}), ...
                     containers.Map([-1, 0.1, 7, 1e300], {place(1), 'b', {}, struct('a', 2)}), ...
                     containers.Map(int32(5), true), containers.Map(huge, {1, 2}), ...
                     containers.Map({'a'}, {{1, 2}}, 'UniformValues', false));
@@ -47,7 +48,8 @@ end
 function dictionariesKeepTheirOrderAndTypes()
     skipUnless(exist('dictionary'), 'it needs R2022b'); %#ok<EXIST>
     expectRoundTrip(dictionary(), dictionary(string({'z'; 'a'}), single([1; 2])), ...
-                    dictionary([3; 0.5], {place(magic(3)); 'b'}), dictionary(zeros(0, 1), false(0, 1)));
+                    dictionary([3; 0.5], {place(magic(3)); 'b'}), ...
+                    dictionary(zeros(0, 1), false(0, 1)));
     expectError('invalidArgument', 'keys', @() gpuferry.exportArray(dictionary({1}, 2)));
 end
 
@@ -67,7 +69,8 @@ end
 function dlarraysAndLearnablesKeepTheirLabelsAndRows()
     skipUnless(exist('dlarray'), 'it needs Deep Learning Toolbox'); %#ok<EXIST>
     model = @(x) table(string({'fc'; 'block.1'; 'fc'}), string({'Weights'; 'conv/Bias'; 'Bias'}), ...
-                       {dlarray(place(x * single([1 2; 3 4])), 'CB'); dlarray(x); dlarray(-x)}, ...
+                       {dlarray(place(x * single([1 2; 3 4])), 'CB')
+                        dlarray(x); dlarray(-x)}, ...
                        'VariableNames', {'Layer', 'Parameter', 'Value'});
     expectRoundTrip(dlarray(place(ones(2, 3, 2)), 'SSC'), dlarray([1 2]), model(1));
 
@@ -121,12 +124,12 @@ function aLeafThatCannotTravelIsNamedByItsPath()
     layers = {1, 2, 3, struct('b', place(1), 'w', @sin)};
     trees = {struct('layers', {layers}), 'at .layers{4}.w: function_handle'
              struct('when', {1, seconds(1)}), 'at (2).when: duration'
-             containers.Map({'it''s'}, {{@cos}}), 'at (''it''''s''){1}: function_handle'
-             containers.Map({7}, {{ones([ones(1, 32), 2]) > 0, @cos}}), ''};
-    for tree = trees(1:3, :)'
+             containers.Map({'it''s'}, {{@cos}}), 'at (''it''''s''){1}: function_handle'};
+    for tree = trees'
         expectError('invalidArgument', tree{2}, @() gpuferry.exportArray(tree{1}));
     end
-    expectError('limit', 'at (7){1}: the array has 33', @() gpuferry.exportArray(trees{4}));
+    tall = containers.Map({7}, {{ones([ones(1, 32), 2])}});
+    expectError('limit', 'at (7){1}: the array has 33', @() gpuferry.exportArray(tall));
 end
 
 function limitsAndCyclesAreRefused()
@@ -146,7 +149,8 @@ function limitsAndCyclesAreRefused()
         doubling = {doubling, doubling};
     end
     expectError('limit', '100000 leaves', @() gpuferry.exportArray(doubling));
-    expectError('limit', 'at .c: the tree has over', @() gpuferry.exportArray(struct('c', {cell(1e6, 1)})));
+    expectError('limit', 'at .c: the tree has over', ...
+                @() gpuferry.exportArray(struct('c', {cell(1e6, 1)})));
     expectError('limit', '64 MiB', @() gpuferry.exportArray({blanks(2^26 + 1)}));
 end
 
@@ -187,12 +191,13 @@ function aPartIsWhatIndexingGives()
     end
     for vector = {1:9, (1:9)', reshape(1:9, 1, 1, 9)}
         key = gpuferry.exportArray({place(vector{1})});
-        expectArray(gpuferry.importArray(key, 'Path', 1, 'Part', 3:5, 'Release', true), vector{1}(3:5));
+        expectArray(gpuferry.importArray(key, 'Path', 1, 'Part', 3:5, 'Release', true), ...
+                    vector{1}(3:5));
     end
 
     key = gpuferry.exportArray(A);
-    for bad = {{0, 1}, 'count from 1'; {1.5, 1}, 'whole'; {[1 2 4], 1}, 'evenly'; {[2 2], 1}, 'evenly'
-               {7, 1}, 'outside'; {'end', 1}, ''':'''; 3:5, 'no vector'}'
+    for bad = {{0, 1}, 'count from 1'; {1.5, 1}, 'whole'; {[1 2 4], 1}, 'evenly'
+               {[2 2], 1}, 'evenly'; {7, 1}, 'outside'; {'end', 1}, ''':'''; 3:5, 'no vector'}'
         expectError('invalidArgument', bad{2}, ...
                     @() gpuferry.importArray(key, 'Part', bad{1}, 'Release', true));
     end

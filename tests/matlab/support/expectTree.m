@@ -1,5 +1,5 @@
 function expectTree(actual, expected, path)
-    % EXPECTTREE Assert the same classes, sizes, fields in order, keys, values and places throughout.
+    % EXPECTTREE Assert the same classes, sizes, fields in order, keys, values and places.
 
     if nargin < 3
         path = '';
