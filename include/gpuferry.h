@@ -138,6 +138,10 @@
 // For joining a group: its messages count ranks from 1. Arguments count from 0 in any case.
 #define GPUFERRY_RANKS_FROM_1 131072
 
+// What a listing says of a queue.
+#define GPUFERRY_QUEUE_OPEN 1
+#define GPUFERRY_QUEUE_CLOSED 2
+
 // The device of host memory.
 #define GPUFERRY_HOST (-1)
 
@@ -210,6 +214,11 @@ typedef struct gpuferry_wait gpuferry_wait;
 // `GPUFERRY_OK`, or why a call failed. `gpuferry_last_error` then has the message.
 typedef int32_t gpuferry_status;
 
+// The name of a temporary space, ending in NUL.
+typedef struct gpuferry_space_name {
+  char text[64];
+} gpuferry_space_name;
+
 // An array. It owns nothing.
 typedef struct gpuferry_array {
   // May be NULL if the array is empty.
@@ -221,8 +230,8 @@ typedef struct gpuferry_array {
   int32_t ndim;
   int64_t shape[32];
   // NULL if it is dense in `order`. Else, for each dimension, the elements from one index to the next, which
-  // may be negative or in a source 0. Only export, read, reduce, concat, accumulate and collect take strides.
-  // If they are those of a dense array, that array's order counts instead of `order`.
+  // may be negative or in a source 0. Only export, read, reduce, concat, accumulate, collect, put and take
+  // have them. If they are those of a dense array, that array's order counts instead of `order`.
   const int64_t *strides;
   // Must be zero.
   uint64_t reserved[3];
@@ -275,6 +284,9 @@ typedef struct gpuferry_options {
   // For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep
   // their own.
   int64_t type;
+  // For an addition: it is counted once, however often any process makes it. A repeat succeeds and changes nothing.
+  // Collecting the total forgets its ids.
+  const int64_t *id;
 } gpuferry_options;
 
 // Text, ending in NUL, that stands for one export forever.
@@ -312,7 +324,7 @@ typedef struct gpuferry_node {
   uint64_t reserved[2];
 } gpuferry_node;
 
-// One export or total. It belongs to its listing, and grows only at the end.
+// One export, total or queue. It belongs to its listing, and grows only at the end.
 typedef struct gpuferry_entry {
   const char *ticket;
   // NULL if it has none.
@@ -322,7 +334,7 @@ typedef struct gpuferry_entry {
   // The name of the exporter's program.
   const char *exporter;
   int64_t exporter_pid;
-  // For a total, the memory of its partials.
+  // For a total, the memory of its partials, and for a queue that of its values.
   uint64_t size_bytes;
   uint64_t age_ms;
   // As from `gpuferry_describe`. A total that nothing was ever added to is F64, 0x0.
@@ -339,6 +351,12 @@ typedef struct gpuferry_entry {
   uint32_t partials;
   // For a tree, how many leaves it has. Its array's data is NULL. Else 0.
   uint64_t leaves;
+  // For a queue, `GPUFERRY_QUEUE_OPEN` or `GPUFERRY_QUEUE_CLOSED`. Its array is then U8, of its size. Else 0.
+  int64_t queue;
+  // For a queue, how many values it holds, with those that are being taken. Else 0.
+  uint64_t depth;
+  // For a queue that has one. Else 0.
+  uint64_t capacity;
 } gpuferry_entry;
 
 typedef struct gpuferry_device_facts {
@@ -400,7 +418,7 @@ typedef struct gpuferry_cluster_id {
 // A stager or lender died or stalled during the transfer.
 #define GPUFERRY_PEER_LOST 11
 
-// The keeper died, or the ticket is from an earlier keeper.
+// The keeper died, the ticket is from an earlier keeper, or the space was temporary and has ended.
 #define GPUFERRY_KEEPER_LOST 12
 
 // A device reset destroyed the buffer.
@@ -417,6 +435,9 @@ typedef struct gpuferry_cluster_id {
 
 // NCCL, which clusters need, could not be loaded.
 #define GPUFERRY_NO_NCCL 21
+
+// The queue is closed: it takes no more values, or has given its last.
+#define GPUFERRY_CLOSED 22
 
 // No failure: a call with `options.wait` is still waiting. Repeat it to resume.
 #define GPUFERRY_PENDING 100
@@ -442,6 +463,15 @@ const char *gpuferry_status_name(gpuferry_status status);
 // It does not start CUDA. The caller closes the space.
 gpuferry_status gpuferry_open(const char *space_name, gpuferry_space **out_space);
 
+// Makes a new space, which ends with all that it holds when this handle is closed or this process dies.
+// Others open it by `out_name`, which may be NULL. After its end, that and their calls give KEEPER_LOST.
+gpuferry_status gpuferry_open_temporary(gpuferry_space **out_space,
+                                        gpuferry_space_name *out_name);
+
+// 1 if the space was temporary and has ended, so that the handle is only good for closing. Else 0, as for NULL.
+// It never waits.
+int32_t gpuferry_has_ended(const gpuferry_space *space);
+
 // Buffers stay valid after their space is closed. No other thread may be using the handle. NULL does nothing.
 void gpuferry_close(gpuferry_space *space);
 
@@ -461,7 +491,7 @@ gpuferry_status gpuferry_release_with(gpuferry_space *space,
                                       const char *key,
                                       const gpuferry_options *options);
 
-// Releases every export and total whose name starts with `prefix`, which is plain text and no pattern, or
+// Releases every export, total and queue whose name starts with `prefix`, which is plain text and no pattern, or
 // everything if it is NULL. An empty prefix is refused. An export that takes over a name meanwhile stays.
 // `out_count`, which may be NULL, gets how many there were.
 gpuferry_status gpuferry_clear(gpuferry_space *space,
@@ -620,6 +650,36 @@ gpuferry_status gpuferry_collect(gpuferry_space *space,
                                  const gpuferry_options *options,
                                  uint64_t *out_count);
 
+// Makes an empty queue, which hands each value to exactly one taker, oldest first. `capacity` counts the values that
+// it holds, with those that are being put or taken. With 0 a put never waits for room. Its name, which may be NULL,
+// and its lifetime are as an export's, and `gpuferry_release` ends it.
+gpuferry_status gpuferry_new_queue(gpuferry_space *space,
+                                   const char *name,
+                                   uint64_t capacity,
+                                   const gpuferry_options *options,
+                                   gpuferry_ticket *out_ticket);
+
+// Puts a copy of an array or a tree at the back of a queue. The source is the caller's again on return.
+// It waits for the name and for room: without end if `options` is NULL, and else for its timeout.
+// It gives CLOSED if the queue is. A put that fails or is pending has put nothing.
+gpuferry_status gpuferry_put(gpuferry_space *space,
+                             const char *key,
+                             const gpuferry_array *source,
+                             const gpuferry_options *options);
+
+// Takes the oldest value of a queue into the caller's memory, on any GPU or the host. It waits as `gpuferry_put` does.
+// It gives CLOSED once the queue is closed and empty, and no put or take is under way. After any other failure the
+// value is at the front again. `gpuferry_prepare_take` tells its type and shape first.
+gpuferry_status gpuferry_take(gpuferry_space *space,
+                              const char *key,
+                              const gpuferry_array *target,
+                              const gpuferry_options *options);
+
+// Makes further puts fail. What was put can still be taken. It can be repeated.
+gpuferry_status gpuferry_close_queue(gpuferry_space *space,
+                                     const char *key,
+                                     const gpuferry_options *options);
+
 // Makes a tree with no node, which the caller closes. A tree has up to 100,000 leaves, 64 levels and 64 MiB of text.
 // No other thread may use it while it is being changed or filled.
 gpuferry_status gpuferry_tree_open(gpuferry_tree **out_tree);
@@ -682,6 +742,13 @@ gpuferry_status gpuferry_prepare_collect(gpuferry_space *space,
                                          const gpuferry_options *options,
                                          gpuferry_prepared **out_prepared);
 
+// Prepares what `gpuferry_take` would do. No other taker gets the value meanwhile. Only the commit takes it out of
+// the queue: closing without one, or dying, returns it to the front. The ticket is the queue's.
+gpuferry_status gpuferry_prepare_take(gpuferry_space *space,
+                                      const char *key,
+                                      const gpuferry_options *options,
+                                      gpuferry_prepared **out_prepared);
+
 // The result, as `gpuferry_describe` gives one; the first key's ticket; and a total's additions, or else the
 // number of keys.
 gpuferry_status gpuferry_prepared_describe(const gpuferry_prepared *prepared,
@@ -702,8 +769,8 @@ gpuferry_status gpuferry_prepared_fill_ranges(gpuferry_prepared *prepared,
                                               const gpuferry_array *target,
                                               const gpuferry_options *options);
 
-// After a fill that succeeded: ends the hold, empties a total, and releases if it was prepared with `GPUFERRY_RELEASE`.
-// PEER_LOST means that a lender died meanwhile, so the target can't be trusted.
+// After a fill that succeeded: ends the hold, empties a total or takes a value out of its queue, and releases if it
+// was prepared with `GPUFERRY_RELEASE`. PEER_LOST means that a lender died meanwhile, so the target can't be trusted.
 gpuferry_status gpuferry_prepared_commit(gpuferry_prepared *prepared);
 
 // Without a commit, the space is left as it was. No other thread may be using the handle. NULL does nothing.
@@ -723,8 +790,8 @@ gpuferry_status gpuferry_wait_open(int64_t slice_ms,
 // It costs less than resuming a call with many keys does.
 gpuferry_status gpuferry_wait_poll(gpuferry_wait *wait);
 
-// Cancels the call that is pending, if any. It has then had no effect, except that a publication or release
-// which was sent may still have one. NULL does nothing.
+// Cancels the call that is pending, if any. It has then had no effect, except that a publication, release or
+// closing of a queue which was sent may still have one. NULL does nothing.
 void gpuferry_wait_close(gpuferry_wait *wait);
 
 // Lists exports, oldest first: all of them if `prefix` is NULL or empty, else those whose name starts with it.

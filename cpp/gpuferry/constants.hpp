@@ -33,6 +33,7 @@ enum class status : std::int32_t {
   system_error = GPUFERRY_SYSTEM_ERROR,
   internal_error = GPUFERRY_INTERNAL_ERROR,
   no_nccl = GPUFERRY_NO_NCCL,
+  closed = GPUFERRY_CLOSED,
   pending = GPUFERRY_PENDING,
 };
 

@@ -48,7 +48,7 @@ fn bug(panic: &(dyn Any + Send)) -> Error {
 
 /// The C API's name for a status's number, without the prefix.
 pub fn status_name(status: i32) -> &'static CStr {
-    const NAMES: [&CStr; 22] = [
+    const NAMES: [&CStr; 23] = [
         c"OK",
         c"INVALID_ARGUMENT",
         c"BAD_POINTER",
@@ -71,6 +71,7 @@ pub fn status_name(status: i32) -> &'static CStr {
         c"SYSTEM_ERROR",
         c"INTERNAL_ERROR",
         c"NO_NCCL",
+        c"CLOSED",
     ];
     let other = if status == Status::Pending as i32 { c"PENDING" } else { c"UNKNOWN" };
     NAMES.get(status as usize).unwrap_or(&other)

@@ -14,7 +14,7 @@ use crate::memory::{Backing, CopySide, Pinning, Slot, Value, View};
 use crate::model::{
     self, GPU_PART, HOST_PART, Key, Outline, Place, Ranges, Result, Route, Routes, Ticket, bail,
 };
-use crate::session::{Content, Handover, Session, Slots};
+use crate::session::{Content, Handover, Session, SharedOutline, Slots};
 use crate::transfer::copy_regions;
 
 impl Space {
@@ -55,16 +55,34 @@ pub(super) fn export_copy(
     options: &model::Options,
     handover: Handover,
 ) -> Result<(Ticket, Routes)> {
-    let mut _shared = None;
-    let (export, slots, routes) = behind(source.fence(options.stream)?, |fence| match &source.tree {
-        Some(tree) => {
-            let id = _shared.insert(session.outlines.share(&session.client, &tree.without_texts())?).id();
-            pack_tree(session, source, tree, options.routes, fence)
-                .map(|(slots, routes)| (slots.as_tree(tree, id), slots, routes))
-        }
-        None => copy_array(session, &source.views[0], options.routes, fence),
+    let copy = behind(source.fence(options.stream)?, |fence| {
+        copy_value(session, source, options.routes, fence, false)
     })?;
-    Ok((session.publish(name, export, content, slots, options, handover)?, routes))
+    Ok((session.publish(name, copy.export, content, copy.slots, options, handover)?, copy.routes))
+}
+
+/// A value in shareable memory, of which the keeper has yet to hear.
+pub(super) struct SharedCopy {
+    pub export: Export,
+    pub slots: Slots,
+    pub routes: Routes,
+    /// The keeper must keep a tree's outline until then.
+    _outline: Option<SharedOutline>,
+}
+
+pub(super) fn copy_value(
+    session: &Session,
+    source: &Value,
+    allowed: Routes,
+    fence: &Fence,
+    is_for_queue: bool,
+) -> Result<SharedCopy> {
+    let Some(tree) = &source.tree else {
+        return copy_array(session, &source.views[0], allowed, fence, is_for_queue);
+    };
+    let outline = session.outlines.share(&session.client, &tree.without_texts())?;
+    let (slots, routes) = pack_tree(session, source, tree, allowed, fence)?;
+    Ok(SharedCopy { export: slots.as_tree(tree, outline.id()), slots, routes, _outline: Some(outline) })
 }
 
 fn copy_array(
@@ -72,12 +90,19 @@ fn copy_array(
     source: &View,
     allowed: Routes,
     fence: &Fence,
-) -> Result<(Export, Slots, Routes)> {
+    is_for_queue: bool,
+) -> Result<SharedCopy> {
     let layout = source.own_layout();
     let (slot, routes) = match layout.is_empty() {
         true => fence.wait().map(|()| (None, Routes::NONE))?,
         false => {
-            let slot = session.slot_for_copy(source.gpu.as_ref(), layout.size_bytes(), allowed, fence)?;
+            let slot = session.slot_for_copy(
+                source.gpu.as_ref(),
+                layout.size_bytes(),
+                allowed,
+                fence,
+                !is_for_queue,
+            )?;
             // SAFETY: the slot is ours alone.
             unsafe { fill_slot(session, &slot, source, fence) }.map(|routes| (Some(slot), routes))?
         }
@@ -87,7 +112,7 @@ fn copy_array(
         slot.as_ref().map(Slot::location),
         source.array.place != Place::Host,
     );
-    Ok((export, slot.map(Arc::new).into(), routes))
+    Ok(SharedCopy { export, slots: slot.map(Arc::new).into(), routes, _outline: None })
 }
 
 /// The routes concern its GPU part alone.
@@ -102,7 +127,7 @@ fn pack_tree(
     let sizes = packed_bytes(tree, &texts)?;
     let on_gpu = source
         .gpu()
-        .map(|gpu| session.slot_for_copy(Some(gpu), sizes[GPU_PART], allowed, fence))
+        .map(|gpu| session.slot_for_copy(Some(gpu), sizes[GPU_PART], allowed, fence, true))
         .transpose()?;
     let (slots, mut routes) = (session.slots_with_host_part(on_gpu, sizes[HOST_PART])?, Routes::NONE);
     for slot in slots.0.iter().flatten() {

@@ -1,14 +1,15 @@
 //! Listing what a space holds.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::options::Options;
 use super::space::Space;
-use crate::ipc::{Listed, ListedTotal, PAGE_LENGTH, Reply, Request};
+use crate::ipc::{Listed, ListedQueue, ListedTotal, PAGE_LENGTH, Reply, Request};
 use crate::model::{Description, Lifetime, Reference, Result, Ticket, bail, check_name};
 use crate::session::Session;
 
-/// An export or a total in a listing.
+/// An export, a total or a queue in a listing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Entry {
@@ -20,12 +21,14 @@ pub struct Entry {
     pub description: Description,
     /// Where the bytes lie: `host`, or a GPU's UUID.
     pub place: String,
-    /// For a total, the memory of its partials.
+    /// For a total, the memory of its partials, and for a queue that of its values.
     pub size_bytes: u64,
     /// For a tree, how many it has. Its description is then of its bytes. `None` for an array.
     pub leaves: Option<usize>,
-    /// `None` for an export.
+    /// `None` unless it is a total.
     pub total: Option<ListedTotal>,
+    /// `None` unless it is a queue. Its description is then of its bytes.
+    pub queue: Option<ListedQueue>,
     /// Whether importers may write to it.
     pub is_writable: bool,
     /// When it ends if nobody releases it.
@@ -39,7 +42,7 @@ pub struct Entry {
 }
 
 impl Space {
-    /// Oldest first. An empty prefix gives every export and total, and any other those whose name starts with it.
+    /// Oldest first. An empty prefix gives every export, total and queue, and any other those whose name starts with it.
     pub fn list(&self, prefix: &str, options: &Options) -> Result<Vec<Entry>> {
         options.run("list", || list(&*self.session()?, prefix))
     }
@@ -77,8 +80,9 @@ fn list(session: &Session, prefix: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::<Entry>::new();
     loop {
         let after = entries.last().map_or(0, |entry| entry.ticket.serial);
-        let page = match session.client.ask(&Request::List { prefix: prefix.to_owned(), after })? {
-            Reply::Page(page) => page,
+        let (page, queues) = match session.client.ask(&Request::List { prefix: prefix.to_owned(), after })? {
+            Reply::Page(page) => (page, HashMap::new()),
+            Reply::PageWithQueues(page, queues) => (page, HashMap::from_iter(queues)),
             other => return Err(other.unexpected()),
         };
         let is_last = page.len() < PAGE_LENGTH;
@@ -90,6 +94,7 @@ fn list(session: &Session, prefix: &str) -> Result<Vec<Entry>> {
                 size_bytes: total.map_or(export.layout.size_bytes() as u64, |total| total.size_bytes),
                 leaves: export.tree.map(|tree| tree.leaves as usize),
                 total,
+                queue: queues.get(&serial).copied(),
                 is_writable: export.is_writable,
                 description: Description::of_array(export.layout, export.came_from_gpu),
                 lifetime,

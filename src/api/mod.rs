@@ -15,6 +15,7 @@ mod import;
 mod listing;
 mod options;
 mod query;
+mod queue;
 mod read;
 mod reader;
 mod service;
@@ -42,7 +43,7 @@ pub use read::Read;
 pub use space::Space;
 pub use views::{RawArray, Source, Target};
 
-pub use crate::ipc::ListedTotal;
+pub use crate::ipc::{ListedQueue, ListedTotal};
 pub use crate::model::{
     Description, Error, Key, Layout, Leaf, Lifetime, Node, Op, Order, Place, Result, Route, Routes, Slice,
     Status, Step, Ticket, Tree, Type,

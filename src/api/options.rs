@@ -26,6 +26,9 @@ pub struct Options<'a> {
     pub(super) placement: Placement,
     pub(super) read: ReadOptions<'a>,
     pub(super) group: GroupOptions,
+    pub(super) id: Option<i64>,
+    /// Without one, a group's call has the group's, and a put or a take waits without end.
+    pub(super) has_timeout: bool,
 }
 
 /// What the caller said of the values that are read or folded.
@@ -42,8 +45,6 @@ pub(super) struct ReadOptions<'a> {
 /// What only a group's calls read.
 #[derive(Clone, Copy, Default)]
 pub(super) struct GroupOptions {
-    /// Without one, a call has the group's.
-    pub has_timeout: bool,
     pub returns_early: bool,
     pub counts_from_1: bool,
 }
@@ -97,6 +98,11 @@ impl<'a> Options<'a> {
         named(call, || patiently(self.core.wait, self.pause, work))
     }
 
+    /// For a call that waits without end unless it is given a timeout.
+    pub(super) fn waiting_by_default(&self) -> Self {
+        if self.has_timeout { *self } else { self.timeout(Duration::MAX) }
+    }
+
     /// Whether a fold of arrays needs none of the options that came with trees.
     pub(super) fn folds_plainly(&self, op: Op) -> bool {
         let ReadOptions { weights, tiling, element, operations, .. } = self.read;
@@ -135,6 +141,8 @@ impl<'a> Options<'a> {
             placement: Placement::default(),
             read: ReadOptions::default(),
             group: GroupOptions::default(),
+            id: None,
+            has_timeout: false,
         }
     }
 
@@ -144,10 +152,11 @@ impl<'a> Options<'a> {
         self
     }
 
-    /// How long to wait for names, additions or readers. `Duration::MAX` waits without end.
+    /// How long to wait for names, additions or readers. `Duration::MAX` waits without end, as a put or a take does
+    /// by default.
     /// Only a timeout between those two ends a wait for a process that is paused.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.group.has_timeout = true;
+        self.has_timeout = true;
         self.core.wait = match i64::try_from(timeout.as_nanos().div_ceil(1_000_000)) {
             Ok(0) => Wait::Never,
             Ok(length) => Wait::Milliseconds(length as u64),
@@ -215,6 +224,12 @@ impl<'a> Options<'a> {
     pub fn weights(mut self, weights: &'a [f64]) -> Self {
         self.read.weights = Some(weights);
         self
+    }
+
+    /// For an addition: it is counted once, however often any process makes it. A repeat succeeds and changes nothing.
+    /// Collecting the total forgets its ids.
+    pub fn id(self, id: i64) -> Self {
+        Self { id: Some(id), ..self }
     }
 
     /// For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep

@@ -24,6 +24,11 @@ pub enum Query<'a> {
     Concat(isize, &'a [Key]),
     /// Exactly so many additions of a total, or with 0 whatever it has. Reading empties the total.
     Collect(&'a Key, u64),
+    /// The oldest value of a queue. It waits for the name and for a value, without end unless the options have a
+    /// [timeout](Options::timeout). Only the commit takes the value out: until then, a failure or a death returns it to
+    /// the front. It gives [`Closed`](crate::Status::Closed) once the queue is closed and empty, and no put or take is
+    /// under way. It can be prepared, but not described.
+    Take(&'a Key),
 }
 
 pub(super) enum ReadPlan {
@@ -53,6 +58,11 @@ impl Planned {
 }
 
 impl<'a> Query<'a> {
+    /// The options, with this query's defaults.
+    pub(super) fn complete<'b>(self, given: &Options<'b>) -> Options<'b> {
+        if matches!(self, Query::Take(_)) { given.waiting_by_default() } else { *given }
+    }
+
     pub(super) fn describe(
         self,
         finder: &mut Finder,
@@ -79,6 +89,12 @@ impl<'a> Query<'a> {
                     return Ok((description, finder.session.ticket(serial)));
                 }
             },
+            Query::Take(_) => {
+                bail!(
+                    InvalidArgument,
+                    "another taker could get the value that is described. Prepare the take instead"
+                )
+            }
             _ => finder.describe_arrays(self.keys()?)?,
         };
         // A tree's text can be read only under a hold.
@@ -86,16 +102,22 @@ impl<'a> Query<'a> {
         self.plan(found, given).map(|planned| (planned.describe(), planned.ticket))
     }
 
-    /// Only exported copies can be held without stopping anybody. A seal stops every adder.
+    /// Only exported copies can be held without stopping anybody. A seal stops every adder, and a take keeps
+    /// its value from other takers.
     pub(super) fn hold_early(self, finder: &mut Finder, given: &Options) -> Result<Option<Planned>> {
-        let hold =
-            if matches!(self, Query::Collect(..)) { None } else { finder.hold_copies(self.keys()?)? };
+        let hold = if matches!(self, Query::Collect(..) | Query::Take(_)) {
+            None
+        } else {
+            finder.hold_copies(self.keys()?)?
+        };
         hold.map(|hold| self.plan(hold, given)).transpose()
     }
 
     pub(super) fn hold(self, finder: &mut Finder, given: &Options) -> Result<Planned> {
-        let Query::Collect(key, expected) = self else {
-            return self.plan(finder.hold_arrays(self.keys()?)?, given);
+        let (key, expected) = match self {
+            Query::Collect(key, expected) => (key, expected),
+            Query::Take(key) => return self.plan(finder.hold_oldest(key)?, given),
+            _ => return self.plan(finder.hold_arrays(self.keys()?)?, given),
         };
         let total = finder.find_total(COLLECT, key)?;
         let (summary, hold) = finder.seal(key, total, expected, true)?;
@@ -123,8 +145,14 @@ impl<'a> Query<'a> {
                 given.read.weights.map_or(Ok(()), |weights| model::check_weights(weights, keys.len()))?;
                 given.recipe(op, given.read.weights.is_some()).map(drop)
             }
+            Query::Take(_) if !given.read.path.is_empty() || given.read.part.is_some() => {
+                bail!(
+                    InvalidArgument,
+                    "a take has no path or part, since the rest of the value would be lost"
+                )
+            }
             Query::Reduce(..) => Ok(()),
-            Query::Array(_) | Query::Concat(..) if given.read.weights.is_some() => {
+            Query::Array(_) | Query::Concat(..) | Query::Take(_) if given.read.weights.is_some() => {
                 bail!(InvalidArgument, "only a sum, a mean or an addition to a total can have weights")
             }
             _ => given.refuse_tiles(),
@@ -133,7 +161,7 @@ impl<'a> Query<'a> {
 
     fn keys(self) -> Result<&'a [Key]> {
         match self {
-            Query::Array(key) | Query::Collect(key, _) => Ok(slice::from_ref(key)),
+            Query::Array(key) | Query::Collect(key, _) | Query::Take(key) => Ok(slice::from_ref(key)),
             Query::Reduce(_, keys) => Ok(keys),
             Query::Concat(axis, keys) => Concatenation::check_axis(axis.max(0) as usize).map(|()| keys),
         }
@@ -144,7 +172,7 @@ impl<'a> Query<'a> {
             _ if hold.has_tree() => false,
             Query::Array(_) => given.read.path.is_empty() && given.read.part.is_none(),
             Query::Reduce(op, _) => given.folds_plainly(op),
-            Query::Concat(..) | Query::Collect(..) => true,
+            Query::Concat(..) | Query::Collect(..) | Query::Take(_) => true,
         };
         let plan = match is_plain {
             true => ReadPlan::Array(self.plan_arrays(&hold, &given.core)?),
@@ -166,7 +194,7 @@ impl<'a> Query<'a> {
             );
         }
         match self {
-            Query::Array(_) | Query::Collect(..) => Ok(Plan::Copy(layouts[0].clone())),
+            Query::Array(_) | Query::Collect(..) | Query::Take(_) => Ok(Plan::Copy(layouts[0].clone())),
             Query::Reduce(op, _) => Plan::reduce(op, &layouts, name, options),
             Query::Concat(axis, _) => {
                 Plan::concatenate(Concatenation::axis_from_start(axis, &layouts)?, &layouts, name, options)
@@ -178,7 +206,7 @@ impl<'a> Query<'a> {
         let (values, name) = (&hold.outlines()?, &|index| hold.label(index));
         let ReadOptions { path, part, weights, tiling, .. } = given.read;
         let plan = match self {
-            Query::Array(_) | Query::Collect(..) => {
+            Query::Array(_) | Query::Collect(..) | Query::Take(_) => {
                 ValuePlan::copy(&values[0], path, part).map_err(|cause| cause.within(name(0)))
             }
             Query::Reduce(op, _) => {

@@ -45,20 +45,23 @@ impl Space {
     /// of the keys.
     pub fn read<'a>(&self, query: Query, target: impl Into<Target<'a>>, options: &Options) -> Result<u64> {
         let target = target.into();
-        let options = &options.refuse_trees(options.core.refuses_trees && !target.is_tree());
+        let options = &query.complete(options).refuse_trees(options.core.refuses_trees && !target.is_tree());
         options
             .run("read", || {
                 let stream = target.0.options(&options.core).stream;
                 begin_on(stream)?;
                 let target = &target.check_value()?;
-                if let Some(array) = target.plain_array().filter(|_| !matches!(query, Query::Array(_))) {
+                if let Some(array) =
+                    target.plain_array().filter(|_| !matches!(query, Query::Array(_) | Query::Take(_)))
+                {
                     array.kernel_region()?;
                 }
                 let (count, routes) = behind(target.fence(stream)?, |fence| {
                     let launches =
                         matches!(query, Query::Reduce(..) | Query::Concat(..)) || target.tree.is_some();
-                    let launches_at_once =
-                        launches && !matches!(query, Query::Collect(..)) && !fence.is_pending();
+                    let launches_at_once = launches
+                        && !matches!(query, Query::Collect(..) | Query::Take(_))
+                        && !fence.is_pending();
                     let gpu = target.gpu().filter(|_| launches_at_once);
                     let (mut reader, _slice) =
                         self.early_slices.around(gpu, || self.prepare_behind(query, fence, options))?;
@@ -73,6 +76,7 @@ impl Space {
 
     /// Reads into a new array, whose [place](Options::place) and [order](Options::order) are options.
     pub fn fetch(&self, query: Query, options: &Options) -> Result<Array> {
+        let options = &query.complete(options);
         options.run("fetch", || {
             let mut read = self.make_read(query, options)?;
             let array = read.fill_in_new(options)?;
@@ -82,6 +86,7 @@ impl Space {
 
     /// The same for a tree, whose arrays in one place share their memory. An array is a tree of one node.
     pub fn fetch_tree(&self, query: Query, options: &Options) -> Result<Tree<Array>> {
+        let options = &query.complete(options);
         options.run("fetch_tree", || {
             let mut read = self.make_read(query, options)?;
             let tree = read.fill_in_new_tree(options)?;
@@ -116,6 +121,7 @@ impl Space {
     /// A result from a GPU will be filled behind the work on the options' stream, or else in this thread's context.
     /// So if holding would stop another process, it waits for that work first.
     pub fn prepare(&self, query: Query, options: &Options) -> Result<Read> {
+        let options = &query.complete(options);
         options.run("prepare", || self.make_read(query, options))
     }
 
@@ -142,11 +148,21 @@ impl Space {
                 return Ok((planned, false));
             }
             let is_for_gpu = stream.is_named() || matches!(options.placement.place, Some(Place::Gpu(_)));
-            match query.describe(finder, options, COLLECT) {
+            let follows_work = match query {
+                Query::Take(_) if is_for_gpu => true,
+                // Only holding a value tells where it came from. One from a GPU goes back to the front meanwhile.
+                Query::Take(_) => match query.hold(finder, options)? {
+                    planned if planned.came_from_gpu && fence.is_pending() => true,
+                    planned => return Ok((planned, true)),
+                },
+                _ => match query.describe(finder, options, COLLECT) {
+                    Err(cause) if cause.status == Status::Pending => return Err(cause),
+                    described => described.is_ok_and(|(result, _)| result.came_from_gpu || is_for_gpu),
+                },
+            };
+            if follows_work {
                 // If the work failed, only a fill that depends on it has to say so.
-                Ok((result, _)) if result.came_from_gpu || is_for_gpu => _ = fence.wait(),
-                Err(cause) if cause.status == Status::Pending => return Err(cause),
-                _ => {}
+                _ = fence.wait();
             }
         }
         query.hold(finder, options).map(|planned| (planned, true))
@@ -259,7 +275,8 @@ impl Read {
         })
     }
 
-    /// After a fill that succeeded: ends the hold, empties a total, and releases if the options asked for that.
+    /// After a fill that succeeded: ends the hold, empties a total or takes a value out of its queue, and releases if
+    /// the options asked for that.
     /// `PeerLost` means that a lender died meanwhile, so the target can't be trusted.
     pub fn commit(&mut self) -> Result<()> {
         named("commit", || patiently(self.reader.options.wait, None, || self.reader.commit()))

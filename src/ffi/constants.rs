@@ -25,7 +25,7 @@ pub const GPUFERRY_NO_GPU: gpuferry_status = 9;
 pub const GPUFERRY_NO_ROUTE: gpuferry_status = 10;
 /// A stager or lender died or stalled during the transfer.
 pub const GPUFERRY_PEER_LOST: gpuferry_status = 11;
-/// The keeper died, or the ticket is from an earlier keeper.
+/// The keeper died, the ticket is from an earlier keeper, or the space was temporary and has ended.
 pub const GPUFERRY_KEEPER_LOST: gpuferry_status = 12;
 /// A device reset destroyed the buffer.
 pub const GPUFERRY_DEVICE_RESET: gpuferry_status = 13;
@@ -39,6 +39,8 @@ pub const GPUFERRY_SYSTEM_ERROR: gpuferry_status = 19;
 pub const GPUFERRY_INTERNAL_ERROR: gpuferry_status = 20;
 /// NCCL, which clusters need, could not be loaded.
 pub const GPUFERRY_NO_NCCL: gpuferry_status = 21;
+/// The queue is closed: it takes no more values, or has given its last.
+pub const GPUFERRY_CLOSED: gpuferry_status = 22;
 /// No failure: a call with `options.wait` is still waiting. Repeat it to resume.
 pub const GPUFERRY_PENDING: gpuferry_status = 100;
 
@@ -143,6 +145,10 @@ pub const GPUFERRY_TREES: u32 = 128;
 pub const GPUFERRY_RETURN_EARLY: u32 = 65536;
 /// For joining a group: its messages count ranks from 1. Arguments count from 0 in any case.
 pub const GPUFERRY_RANKS_FROM_1: u32 = 131072;
+
+/// What a listing says of a queue.
+pub const GPUFERRY_QUEUE_OPEN: i64 = 1;
+pub const GPUFERRY_QUEUE_CLOSED: i64 = 2;
 
 /// The device of host memory.
 pub const GPUFERRY_HOST: i32 = -1;

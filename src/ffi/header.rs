@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// In the order of the header.
-const FILES: [&str; 16] = [
+const FILES: [&str; 17] = [
     "constants",
     "types",
     "guard",
@@ -11,6 +11,7 @@ const FILES: [&str; 16] = [
     "buffers",
     "reads",
     "totals",
+    "queues",
     "tree_handle",
     "trees",
     "prepared",

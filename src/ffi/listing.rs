@@ -3,7 +3,10 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use super::constants::{GPUFERRY_F8_E3M4, GPUFERRY_TREE, GPUFERRY_TREES, GPUFERRY_U8, GPUFERRY_WRITABLE};
+use super::constants::{
+    GPUFERRY_F8_E3M4, GPUFERRY_QUEUE_CLOSED, GPUFERRY_QUEUE_OPEN, GPUFERRY_TREE, GPUFERRY_TREES, GPUFERRY_U8,
+    GPUFERRY_WRITABLE,
+};
 use super::convert;
 use super::convert::{Out, c_string};
 use super::guard::{close_handle, guard};
@@ -42,6 +45,11 @@ impl gpuferry_listing {
             op: op.map_or(0, |op| if knows_trees { op } else { op.without_nan() } as i32),
             partials: entry.total.map_or(0, |total| total.partials),
             leaves: entry.leaves.unwrap_or(0) as u64,
+            queue: entry
+                .queue
+                .map_or(0, |it| if it.is_closed { GPUFERRY_QUEUE_CLOSED } else { GPUFERRY_QUEUE_OPEN }),
+            depth: entry.queue.map_or(0, |queue| queue.depth),
+            capacity: entry.queue.and_then(|queue| queue.capacity).unwrap_or(0),
         };
         self.entries.push(entry);
     }

@@ -16,6 +16,7 @@ mod header;
 mod listing;
 mod options;
 mod prepared;
+mod queues;
 mod reads;
 mod spaces;
 mod totals;

@@ -69,6 +69,9 @@ unsafe fn with_fold_options<'a>(mut options: Options<'a>, given: &gpuferry_optio
         if let Some(weights) = list(given.weights, given.weight_count, "options.weights")? {
             options = options.weights(weights);
         }
+        if let Some(&id) = given.id.as_ref() {
+            options = options.id(id);
+        }
         if let Some(operations) = given.operations.cast::<gpuferry_tree>().as_ref() {
             options = options.operations(operations.tree()?);
         }

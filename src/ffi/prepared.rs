@@ -93,6 +93,23 @@ pub unsafe extern "C" fn gpuferry_prepare_collect(
     }
 }
 
+/// Prepares what `gpuferry_take` would do. No other taker gets the value meanwhile. Only the commit takes it out of
+/// the queue: closing without one, or dying, returns it to the front. The ticket is the queue's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuferry_prepare_take(
+    space: *mut gpuferry_space,
+    key: *const c_char,
+    options: *const gpuferry_options,
+    out_prepared: *mut *mut gpuferry_prepared,
+) -> gpuferry_status {
+    // SAFETY: the header requires each pointer to be NULL or valid.
+    unsafe {
+        prepare("take", space, options, out_prepared, |space, options| {
+            space.prepare(Query::Take(&convert::key(key)?), options)
+        })
+    }
+}
+
 /// The result, as `gpuferry_describe` gives one; the first key's ticket; and a total's additions, or else the
 /// number of keys.
 #[unsafe(no_mangle)]
@@ -148,8 +165,8 @@ pub unsafe extern "C" fn gpuferry_prepared_fill_ranges(
     }
 }
 
-/// After a fill that succeeded: ends the hold, empties a total, and releases if it was prepared with `GPUFERRY_RELEASE`.
-/// PEER_LOST means that a lender died meanwhile, so the target can't be trusted.
+/// After a fill that succeeded: ends the hold, empties a total or takes a value out of its queue, and releases if it
+/// was prepared with `GPUFERRY_RELEASE`. PEER_LOST means that a lender died meanwhile, so the target can't be trusted.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_prepared_commit(prepared: *mut gpuferry_prepared) -> gpuferry_status {
     // SAFETY: the header requires each pointer to be NULL or valid.

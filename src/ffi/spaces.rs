@@ -7,7 +7,7 @@ use super::convert::Out;
 use super::guard::{close_handle, guard};
 use super::options::read_options;
 use super::types::*;
-use crate::api::Space;
+use crate::api::{Space, unstable};
 
 /// Connects to a space, and starts its keeper if need be. A NULL name means `GPUFERRY_SPACE`, else "default".
 /// It does not start CUDA. The caller closes the space.
@@ -24,6 +24,32 @@ pub unsafe extern "C" fn gpuferry_open(
         out_space.give(gpuferry_space(Space::open(name)?));
         Ok(())
     })
+}
+
+/// Makes a new space, which ends with all that it holds when this handle is closed or this process dies.
+/// Others open it by `out_name`, which may be NULL. After its end, that and their calls give KEEPER_LOST.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuferry_open_temporary(
+    out_space: *mut *mut gpuferry_space,
+    out_name: *mut gpuferry_space_name,
+) -> gpuferry_status {
+    guard("open_temporary", || {
+        // SAFETY: the header requires each pointer to be NULL or valid.
+        let (out_space, out_name) = unsafe { (Out::for_handle(out_space, "out_space")?, Out::new(out_name)) };
+        let space = Space::open_temporary()?;
+        out_name.set(gpuferry_space_name { text: convert::characters(space.name()) });
+        out_space.give(gpuferry_space(space));
+        Ok(())
+    })
+}
+
+/// 1 if the space was temporary and has ended, so that the handle is only good for closing. Else 0, as for NULL.
+/// It never waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuferry_has_ended(space: *const gpuferry_space) -> i32 {
+    // SAFETY: the header requires each pointer to be NULL or valid.
+    let space = unsafe { space.as_ref() };
+    unstable::guard(|| Ok(space.is_some_and(|space| space.0.has_ended()))).unwrap_or(false).into()
 }
 
 /// Buffers stay valid after their space is closed. No other thread may be using the handle. NULL does nothing.
@@ -81,7 +107,7 @@ pub unsafe extern "C" fn gpuferry_release_with(
     })
 }
 
-/// Releases every export and total whose name starts with `prefix`, which is plain text and no pattern, or
+/// Releases every export, total and queue whose name starts with `prefix`, which is plain text and no pattern, or
 /// everything if it is NULL. An empty prefix is refused. An export that takes over a name meanwhile stays.
 /// `out_count`, which may be NULL, gets how many there were.
 #[unsafe(no_mangle)]

@@ -20,6 +20,12 @@ pub struct gpuferry_ticket {
     pub text: [c_char; 128],
 }
 
+/// The name of a temporary space, ending in NUL.
+#[repr(C)]
+pub struct gpuferry_space_name {
+    pub text: [c_char; 64],
+}
+
 /// Bytes within an array.
 #[repr(C)]
 pub struct gpuferry_range {
@@ -39,8 +45,8 @@ pub struct gpuferry_array {
     pub ndim: i32,
     pub shape: [i64; 32],
     /// NULL if it is dense in `order`. Else, for each dimension, the elements from one index to the next, which
-    /// may be negative or in a source 0. Only export, read, reduce, concat, accumulate and collect take strides.
-    /// If they are those of a dense array, that array's order counts instead of `order`.
+    /// may be negative or in a source 0. Only export, read, reduce, concat, accumulate, collect, put and take
+    /// have them. If they are those of a dense array, that array's order counts instead of `order`.
     pub strides: *const i64,
     /// Must be zero.
     pub reserved: [u64; 3],
@@ -133,9 +139,12 @@ pub struct gpuferry_options {
     /// For a reduction or a new total: a wider type to fold in and to give. In a tree, arrays that it can't hold keep
     /// their own.
     pub r#type: i64,
+    /// For an addition: it is counted once, however often any process makes it. A repeat succeeds and changes nothing.
+    /// Collecting the total forgets its ids.
+    pub id: *const i64,
 }
 
-/// One export or total. It belongs to its listing, and grows only at the end.
+/// One export, total or queue. It belongs to its listing, and grows only at the end.
 #[repr(C)]
 pub struct gpuferry_entry {
     pub ticket: *const c_char,
@@ -146,7 +155,7 @@ pub struct gpuferry_entry {
     /// The name of the exporter's program.
     pub exporter: *const c_char,
     pub exporter_pid: i64,
-    /// For a total, the memory of its partials.
+    /// For a total, the memory of its partials, and for a queue that of its values.
     pub size_bytes: u64,
     pub age_ms: u64,
     /// As from `gpuferry_describe`. A total that nothing was ever added to is F64, 0x0.
@@ -163,6 +172,12 @@ pub struct gpuferry_entry {
     pub partials: u32,
     /// For a tree, how many leaves it has. Its array's data is NULL. Else 0.
     pub leaves: u64,
+    /// For a queue, `GPUFERRY_QUEUE_OPEN` or `GPUFERRY_QUEUE_CLOSED`. Its array is then U8, of its size. Else 0.
+    pub queue: i64,
+    /// For a queue, how many values it holds, with those that are being taken. Else 0.
+    pub depth: u64,
+    /// For a queue that has one. Else 0.
+    pub capacity: u64,
 }
 
 #[repr(C)]

@@ -43,8 +43,8 @@ pub unsafe extern "C" fn gpuferry_wait_poll(wait: *mut gpuferry_wait) -> gpuferr
     })
 }
 
-/// Cancels the call that is pending, if any. It has then had no effect, except that a publication or release
-/// which was sent may still have one. NULL does nothing.
+/// Cancels the call that is pending, if any. It has then had no effect, except that a publication, release or
+/// closing of a queue which was sent may still have one. NULL does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_wait_close(wait: *mut gpuferry_wait) {
     // SAFETY: the handle came from `gpuferry_wait_open`, and the caller gives it up.

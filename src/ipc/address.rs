@@ -7,6 +7,9 @@ use super::stager::STAGER_VERSION;
 use crate::model::{GpuId, Result, check_name};
 use crate::os::{self, Endpoint, settings};
 
+/// A temporary space's name is this, and then 32 hexadecimal digits.
+const TEMPORARY_PREFIX: &str = "gpuferry-temporary-";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SpaceAddress {
     pub name: String,
@@ -18,6 +21,17 @@ impl SpaceAddress {
         let name = name.map_or_else(|| settings::default_space().map(Cow::Owned), |name| Ok(name.into()))?;
         check_name("the space's name", &name)?;
         Ok(Self { name: name.into_owned(), folder: settings::runtime_dir() })
+    }
+
+    /// One that nobody has ever had.
+    pub fn new_temporary() -> Result<Self> {
+        Self::new(Some(&format!("{TEMPORARY_PREFIX}{:016x}{:016x}", os::random_id()?, os::random_id()?)))
+    }
+
+    /// Only the maker of such a space starts a keeper for it.
+    pub fn is_temporary(&self) -> bool {
+        let digits = self.name.strip_prefix(TEMPORARY_PREFIX);
+        digits.is_some_and(|digits| digits.len() == 32 && digits.bytes().all(|it| it.is_ascii_hexdigit()))
     }
 
     /// It has no version in it: every release must find the same keeper.

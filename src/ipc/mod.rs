@@ -6,6 +6,7 @@ mod group;
 pub mod patience;
 mod predictor;
 mod protocol;
+mod queue;
 mod stager;
 mod values;
 
@@ -17,6 +18,7 @@ pub use protocol::{
     OLDEST_VERSION, Outcome, PAGE_LENGTH, Publication, RESTART_ADVICE, Reply, Request, Revision, STALL_MS,
     Search, Tag, VERSION, Welcome, stalled,
 };
+pub use queue::{ListedQueue, QueueAction, QueueCall};
 pub use stager::{Span, StagerRequest};
 pub use values::{
     Addition, AdditionExtension, Export, ExportedTree, PartialId, Summary, SummaryExtension, version_of,

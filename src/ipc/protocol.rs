@@ -16,6 +16,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::queue::{ListedQueue, QueueCall};
 use super::values::{Addition, Export, PartialId, Summary};
 
 use super::group::{GroupId, GroupJoin, Roster};
@@ -93,7 +94,7 @@ pub struct Revision {
 /// How an addition ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
-    /// It is the first in this new partial.
+    /// It is the first in this new partial. If it has an id, this may take the place of the old one.
     Started(Export, Tag),
     Added,
     /// It failed before it changed the partial.
@@ -194,17 +195,26 @@ pub enum Request {
     DropGroupBlocks { group: GroupId, blocks: Vec<BlockId> },
     /// → `Groups`
     ListGroups,
+    /// As `Publish`, for a queue, whose export is an empty array. → `Published`
+    NewQueue { publication: Publication, capacity: Option<u64> },
+    /// → `Missing`, or as its action says
+    UseQueue(QueueCall),
+    /// Puts a value in the room that `hold` keeps. It is a notice unless it `wants_reply`. → `Done`
+    Put { hold: HoldId, export: Export, tag: Tag, wants_reply: bool },
+    /// Makes the keeper exit as soon as the sender has left, whatever the space holds. → `Done`
+    EndWithSender,
 }
 
 impl Request {
     /// How many variants there are. A higher number belongs to a later version.
-    pub const VARIANTS: u32 = 34;
+    pub const VARIANTS: u32 = 38;
 
     pub fn has_reply(&self) -> bool {
         !matches!(
             self,
             Request::EndAddition { .. }
                 | Request::Commit { wants_reply: false, .. }
+                | Request::Put { wants_reply: false, .. }
                 | Request::Cancel
                 | Request::KeepAwake
         )
@@ -215,6 +225,7 @@ impl Request {
         match *self {
             Request::Publish(Publication { tag, .. })
             | Request::PublishCopy(Publication { tag, .. })
+            | Request::NewQueue { publication: Publication { tag, .. }, .. }
             | Request::SwapPartial { tag, .. } => Some(tag),
             _ => None,
         }
@@ -231,6 +242,7 @@ impl Request {
             BeginAddition { addition, .. } => addition.version(),
             PeekPartial { addition, .. } | SwapPartial { addition, .. } => addition.version().max(2),
             AddOutline(..) | DropOutline(_) | Outline(_) => 3,
+            NewQueue { .. } | UseQueue(_) | Put { .. } | EndWithSender => 3,
             FindCopies(_) | Commit { .. } | Cancel | AwaitChange | KeepAwake => 2,
             Usage | ClaimRoom { .. } | AdoptBlock { .. } | HoldsCopies(_) => 2,
             JoinGroup(_) | LeaveGroup { .. } | AddGroupBlock { .. } | DropGroupBlocks { .. } | ListGroups => {
@@ -325,6 +337,23 @@ pub enum Reply {
         roster: Roster,
     },
     Groups(Vec<Roster>),
+    /// `read_on` is as in `CopyPublished`.
+    Room {
+        hold: HoldId,
+        freed: Vec<Tag>,
+        read_on: Option<GpuId>,
+    },
+    /// Ask again once the sender's GPU work is done.
+    NotYet,
+    Taken {
+        hold: HoldId,
+        queue: Serial,
+        export: Export,
+    },
+    /// A `Page`, and which of its entries are queues, in the same order.
+    PageWithQueues(Vec<Listed>, Vec<(Serial, ListedQueue)>),
+    /// In answer to any request about an addition: one with its id was counted. No tag is kept.
+    Repeated,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

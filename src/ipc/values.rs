@@ -77,11 +77,17 @@ pub struct AdditionExtension {
     /// With its text. `None` for an array.
     pub outline: Option<OutlineId>,
     pub(crate) weight: Weight,
+    /// Such an addition never changes a partial, but replaces it.
+    pub id: Option<i64>,
 }
 
 impl Addition {
     pub fn outline(&self) -> Option<OutlineId> {
         self.extension.as_ref()?.outline
+    }
+
+    pub fn id(&self) -> Option<i64> {
+        self.extension.as_ref()?.id
     }
 
     pub fn weight(&self) -> f64 {

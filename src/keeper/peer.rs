@@ -104,10 +104,13 @@ impl Peer {
         Ok(None)
     }
 
-    /// Whether its unserved request ends a read. The sender may have the result already, and need not stay to hear.
+    /// Whether its unserved request ends a read or a put. The sender may have the result already, and need not stay to hear.
     pub fn has_last_word(&self) -> bool {
         let request = self.unserved.as_ref().and_then(|unserved| unserved.request.as_ref());
-        matches!(request, Some(Request::Commit { .. } | Request::Release(Reference::Serial(_))))
+        matches!(
+            request,
+            Some(Request::Commit { .. } | Request::Put { .. } | Request::Release(Reference::Serial(_)))
+        )
     }
 
     pub fn take_request(&mut self) -> Option<Unserved> {

@@ -53,7 +53,7 @@ struct Server {
     closer: mpsc::Sender<(Arc<Handle>, Option<Range<usize>>)>,
 }
 
-/// Holds the space until it is empty and nobody is connected. Gives the reason for its end.
+/// Holds the space until it is empty and nobody is connected, or its maker has left. Gives the reason for its end.
 pub fn serve_keeper(mut listener: Listener, space: SpaceAddress, timing: Timing) -> io::Result<String> {
     let (closer, to_close) = mpsc::channel();
     std::thread::Builder::new().spawn(move || to_close.into_iter().for_each(give_back))?;
@@ -87,7 +87,7 @@ pub fn serve_keeper(mut listener: Listener, space: SpaceAddress, timing: Timing)
         let timeout = [
             deadline.map(|deadline| deadline.saturating_sub(start.elapsed()).min(Duration::from_secs(3600))),
             (must_accept || server.has_unsent_handles()).then_some(RETRY),
-            (!due.is_empty()).then_some(Duration::ZERO),
+            (!due.is_empty() || server.state.has_lost_its_maker()).then_some(Duration::ZERO),
         ];
         server.poller.wait(&mut events, timeout.into_iter().flatten().min())?;
         let now_ms = start.elapsed().as_millis() as u64;
@@ -102,6 +102,9 @@ pub fn serve_keeper(mut listener: Listener, space: SpaceAddress, timing: Timing)
                 LISTENER => must_accept = true,
                 token => server.attend(token, event.is_closed),
             }
+        }
+        if server.state.has_lost_its_maker() {
+            return Ok("the space is temporary, and its maker has left".into());
         }
         due.drain(..).for_each(|connection| server.serve(connection));
         server.apply_effects();
@@ -181,7 +184,7 @@ impl Server {
         Ok(())
     }
 
-    /// A request whose sender has gone meanwhile has no effect, unless it ends a read.
+    /// A request whose sender has gone meanwhile has no effect, unless it ends a read or a put.
     fn serve(&mut self, id: ConnectionId) {
         let Some(Unserved { request, handle, is_cancelled }) =
             self.peers.get_mut(&id).and_then(Peer::take_request)

@@ -36,7 +36,7 @@ pub enum Status {
     NoRoute,
     /// Another process died or stalled in the middle of the work.
     PeerLost,
-    /// The keeper died, or the ticket is from an earlier keeper.
+    /// The keeper died, the ticket is from an earlier keeper, or the space was temporary and has ended.
     KeeperLost,
     /// A device reset destroyed the memory.
     DeviceReset,
@@ -56,6 +56,8 @@ pub enum Status {
     InternalError,
     /// NCCL, which clusters need, could not be loaded.
     NoNccl,
+    /// The queue is closed: it takes no more values, or has given its last.
+    Closed,
     /// No failure: the call was [paused](crate::Pause).
     #[serde(skip)]
     Pending = 100,

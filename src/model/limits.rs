@@ -7,6 +7,8 @@ pub const MAX_DIMENSIONS: usize = 32;
 pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_KEYS_IN_CALL: usize = 100_000;
 pub const MAX_KEYS_IN_SPACE: usize = 1_000_000;
+pub const MAX_VALUES_IN_QUEUE: u64 = 1_000_000;
+pub const MAX_IDS_IN_TOTAL: usize = 10_000_000;
 pub const MAX_PROCESSES: usize = 1_000;
 /// Of a tree. Its keys count as text.
 pub const MAX_LEAVES: usize = 100_000;

@@ -45,7 +45,8 @@ pub use gpu_id::GpuId;
 pub use key::{Key, Origin, Reference, SERIAL_BASE, Serial, Ticket};
 pub use limits::MAX_NAME_BYTES;
 pub use limits::{
-    MAX_DIMENSIONS, MAX_KEYS_IN_CALL, MAX_KEYS_IN_SPACE, MAX_PROCESSES, check_key_count, check_name,
+    MAX_DIMENSIONS, MAX_IDS_IN_TOTAL, MAX_KEYS_IN_CALL, MAX_KEYS_IN_SPACE, MAX_PROCESSES,
+    MAX_VALUES_IN_QUEUE, check_key_count, check_name,
 };
 pub use options::{CallerStream, Lifetime, Options, Wait};
 pub use outline_id::OutlineId;

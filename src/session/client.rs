@@ -51,12 +51,21 @@ pub(super) struct Backlog {
 }
 
 impl KeeperClient {
-    /// Starts the keeper if there is none.
+    /// Starts the keeper if there is none, unless the space is temporary.
     pub fn connect(space: &SpaceAddress) -> Result<Self> {
+        Self::connect_or(space, || if space.is_temporary() { Err(ended(space)) } else { start_keeper(space) })
+    }
+
+    /// Starts the keeper of a new temporary space, which ends when this client is dropped or its process dies.
+    pub fn start_temporary(space: &SpaceAddress) -> Result<Self> {
+        let maker = Self::connect_or(space, || start_keeper(space))?;
+        maker.ask(&Request::EndWithSender).map(|_| maker)
+    }
+
+    fn connect_or(space: &SpaceAddress, start: impl FnMut() -> Result<()>) -> Result<Self> {
         let exporter = Exporter { pid: std::process::id(), program: os::program_name() };
         let hello = Hello { versions: (OLDEST_VERSION, VERSION), member: random_id()?, exporter };
-        let (connection, Welcome { version, origin }) =
-            open_connection(space, &hello, || start_keeper(space))?;
+        let (connection, Welcome { version, origin }) = open_connection(space, &hello, start)?;
         Ok(Self {
             space: space.clone(),
             origin,
@@ -197,12 +206,20 @@ impl KeeperClient {
 
     fn lose(&self, cause: impl std::fmt::Display) -> Error {
         self.is_lost.store(true, Ordering::Relaxed);
+        if self.space.is_temporary() {
+            return ended(&self.space);
+        }
         let space = Quoted(&self.space.name);
         error!(
             KeeperLost,
             "the keeper of space {space} was lost ({cause}). Export its arrays again, from new buffers"
         )
     }
+}
+
+fn ended(space: &SpaceAddress) -> Error {
+    let space = Quoted(&space.name);
+    error!(KeeperLost, "the temporary space {space} has ended, as it does when its maker closes it or dies")
 }
 
 /// A keeper of protocol 1 would hang up on a request that it doesn't know.

@@ -109,6 +109,7 @@ impl Grant {
         match request {
             Request::Find(search) | Request::FindCopies(search) if search.hold => Grant::Hold,
             Request::Seal { collection, .. } if collection.hold => Grant::Hold,
+            Request::UseQueue(_) => Grant::Hold,
             Request::BeginAddition { total, addition } => Grant::Addition(*total, addition.partial),
             Request::AddBlock(block) => Grant::Block(block.id),
             Request::AddOutline(id, _) => Grant::Outline(*id),
@@ -122,7 +123,8 @@ impl Grant {
     /// The request that takes back what `reply` granted.
     pub fn undo(&self, reply: &Reply) -> Option<Request> {
         Some(match (self, reply) {
-            (Grant::Hold, &(Reply::Exports { hold, .. } | Reply::Sealed { hold, .. })) => {
+            (Grant::Hold, &(Reply::Exports { hold, .. } | Reply::Sealed { hold, .. }))
+            | (Grant::Hold, &(Reply::Room { hold, .. } | Reply::Taken { hold, .. })) => {
                 Request::Finish { hold, succeeded: false, release: false }
             }
             (&Grant::Addition(total, partial), Reply::Begun { .. }) => {
@@ -152,7 +154,7 @@ impl Grant {
         use Reply::*;
         match (self, reply) {
             (_, Some(Published { freed, .. } | CopyPublished { freed, .. }))
-            | (_, Some(Swapped { freed } | BlocksSynced { freed, .. })) => freed.clone(),
+            | (_, Some(Swapped { freed } | BlocksSynced { freed, .. } | Room { freed, .. })) => freed.clone(),
             (Grant::Slot(tag) | Grant::Buffer(tag, _), _) => vec![*tag],
             _ => Vec::new(),
         }
@@ -166,6 +168,7 @@ pub fn wait_of(request: &Request) -> Wait {
         Request::Reclaim { wait, .. } => *wait,
         Request::Seal { collection, .. } => collection.wait,
         Request::JoinGroup(join) => join.wait,
+        Request::UseQueue(call) => call.wait,
         _ => Wait::Never,
     }
 }

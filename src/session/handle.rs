@@ -30,6 +30,16 @@ impl SessionHandle {
         Self::new(self.address.clone())
     }
 
+    pub fn address(&self) -> &SpaceAddress {
+        &self.address
+    }
+
+    /// Whether the keeper that it last reached is known to have died. It does not wait.
+    pub fn has_lost_keeper(&self) -> bool {
+        let own = lock(self.session.get()).clone();
+        own.is_some_and(|session| session.client.is_lost())
+    }
+
     /// Starts the keeper if need be.
     pub fn get(&self) -> Result<Arc<Session>> {
         let is_usable = |session: &Arc<Session>| !session.client.is_lost();

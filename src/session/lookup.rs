@@ -12,7 +12,7 @@ use crate::model::{Error, Key, Options, Quoted, Result, Serial, Status, Wait, ba
 
 /// How long a reader whose own work is pending waits for names, before it waits for that work. Its timeout starts
 /// only then. After a longer wait, another time slice adds little.
-const EARLY_WAIT_MS: u64 = 5;
+pub(super) const EARLY_WAIT_MS: u64 = 5;
 
 /// What keys stand for.
 pub enum Lookup {
@@ -178,7 +178,7 @@ pub fn about_total(key: &Key, reply: Result<Reply>) -> Result<Reply> {
     }
 }
 
-fn missing(keys: &[Key], index: usize, space: &str, options: &Options) -> Error {
+pub(super) fn missing(keys: &[Key], index: usize, space: &str, options: &Options) -> Error {
     let (label, space) = (Key::label(keys, index), Quoted(space));
     let export = if options.after.is_some() { "newer export" } else { "export" };
     let is_garbled = keys[index].resembles_a_ticket();

@@ -16,6 +16,7 @@ mod partial_predictor;
 mod pause;
 mod placement;
 mod publication;
+mod queue;
 mod recalls;
 mod slots;
 mod state;
@@ -25,6 +26,7 @@ mod waiter;
 
 pub use allocation::{MAX_SPARE_BYTES, check_host_allowed, prefers_host, unshareable};
 pub use backlog::Reservation;
+pub use client::KeeperClient;
 pub use handle::SessionHandle;
 pub use held_values::{HeldValues, routes_to_part};
 pub use hold::{HeldInputs, Hold};

@@ -2,7 +2,8 @@
 //!
 //! A copy within a GPU needs a time slice, at some 140 µs, and a copy to pinned host memory does not. So a small
 //! array is quicker to send across the bus twice. But behind the caller's work the copy has a slice anyway, and
-//! a reader on the same GPU is then better served by a VMM block.
+//! a reader on the same GPU is then better served by a VMM block, if it runs a kernel on it. A queue's array is only
+//! ever copied out, so its taker saves a time slice if it lies on the host.
 
 use super::allocation::preferred_routes;
 use super::state::Session;
@@ -23,12 +24,17 @@ impl Session {
         size_bytes: usize,
         allowed: Routes,
         fence: &Fence,
+        may_meet_kernel: bool,
     ) -> Result<Slot> {
         let preferred = preferred_routes(allowed)?;
         let is_small = preferred.has(Route::Host) && size_bytes <= MAX_SMALL_BYTES;
         if let Some(gpu) = gpu.filter(|_| preferred != Route::Host.into()) {
-            let is_better_on_gpu =
-                || size_bytes > MAX_TINY_BYTES && preferred.has(Route::Mapped) && self.was_last_read_on(gpu);
+            let is_better_on_gpu = || {
+                may_meet_kernel
+                    && size_bytes > MAX_TINY_BYTES
+                    && preferred.has(Route::Mapped)
+                    && self.was_last_read_on(gpu)
+            };
             if (!is_small || is_better_on_gpu())
                 && fence.is_pending()
                 && let Some(slot) = self.spare_slot(gpu, size_bytes)?

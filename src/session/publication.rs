@@ -24,6 +24,8 @@ pub enum Content<'a> {
     /// Its owner may wait to reclaim it.
     Buffer(&'a Recalls),
     Total(Arithmetic),
+    /// With its capacity.
+    Queue(Option<u64>),
 }
 
 /// One call's last step.
@@ -119,10 +121,13 @@ impl Session {
         let total = if let Content::Total(arithmetic) = content { Some(arithmetic) } else { None };
         let publication =
             Publication { export, total, name, may_replace: !options.no_replace, lifetime, tag };
-        let is_copy = matches!(content, Content::Copy) && self.client.speaks_2();
-        let request = if is_copy { Request::PublishCopy } else { Request::Publish };
+        let request = match content {
+            Content::Copy if self.client.speaks_2() => Request::PublishCopy(publication),
+            Content::Queue(capacity) => Request::NewQueue { publication, capacity },
+            _ => Request::Publish(publication),
+        };
         let buffer = if let Content::Buffer(recalls) = content { Some(recalls) } else { None };
-        self.ticket_from(handover.ask(self, request(publication), buffer)?)
+        self.ticket_from(handover.ask(self, request, buffer)?)
     }
 
     fn ticket_from(&self, reply: Reply) -> Result<Ticket> {

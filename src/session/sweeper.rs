@@ -1,6 +1,7 @@
 //! A thread for each session that gives memory back even if the process makes no further call.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::state::Session;
 use crate::cuda::without_context;
@@ -36,7 +37,7 @@ fn sweep(session: &Session, last_count: u64) {
     session.inherited.sweep(&session.client);
     if session.client.is_lost() {
         // Nobody can say any more who is reading these blocks. Open buffers keep their own.
-        let blocks = session.pool.abandon();
+        let blocks = (session.pool.abandon(), stagers.sweep(Duration::ZERO));
         return without_context((blocks, std::mem::take(&mut *lock(&session.published)), cache.clear()));
     }
     let is_answered = session.client.work_on_backlog(SWEEP_PERIOD);

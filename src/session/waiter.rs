@@ -2,7 +2,8 @@
 //!
 //! Between slices the caller may be away for long, or call gpuferry itself. So a request that would stop other
 //! processes once granted is never left with the keeper. A collector keeps its place by the keeper's short
-//! reservation instead, and an adder needs none, since all that wait are let through together.
+//! reservation instead, and an adder needs none, since all that wait are let through together. A put or
+//! a take says how long it has waited.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -91,7 +92,8 @@ impl<'a> Waiter<'a> {
         let Some(pause) = self.pause else { return client.ask(&request) };
 
         let seals = matches!(request, Request::Seal { collection: Collection { hold: true, .. }, .. });
-        let exchange = if client.speaks_2() && !seals {
+        let is_on_queue = matches!(request, Request::UseQueue(_));
+        let exchange = if client.speaks_2() && !seals && !is_on_queue {
             let mut exchange = exchange.map_or_else(|| client.start(&request, None), Ok)?;
             if exchange.advance(pause.slice) {
                 return client.conclude(exchange).map(|(reply, _)| reply);
@@ -116,6 +118,9 @@ impl<'a> Waiter<'a> {
             if left != Wait::Never && !is_last {
                 set_wait(&mut request, Wait::Milliseconds(slice_ms));
             }
+            if let Request::UseQueue(call) = &mut request {
+                call.waited_ms = started.elapsed().as_millis() as u64;
+            }
             // An old keeper can't be told to stop waiting for another process.
             let may_pause = client.speaks_2() || left != Wait::Never || matches!(request, Request::Find(_));
             match (Patience { may_pause, ..Patience::current() }).during(|| client.ask(&request)) {
@@ -138,6 +143,9 @@ fn is_same_wait(earlier: &Request, later: &Request) -> bool {
             (a, x.wait) == (b, y.wait)
         }
         (Request::BeginAddition { total: a, .. }, Request::BeginAddition { total: b, .. }) => a == b,
+        (Request::UseQueue(a), Request::UseQueue(b)) => {
+            (&a.queue, a.action, a.wait) == (&b.queue, b.action, b.wait)
+        }
         _ => earlier == later,
     }
 }
@@ -148,6 +156,7 @@ fn set_wait(request: &mut Request, wait: Wait) {
         Request::Reclaim { wait: own, .. } => *own = wait,
         Request::Seal { collection, .. } => collection.wait = wait,
         Request::JoinGroup(join) => join.wait = wait,
+        Request::UseQueue(call) => call.wait = wait,
         _ => {}
     }
 }
@@ -157,6 +166,7 @@ fn has_timed_out(request: &Request, reply: &Result<Reply>) -> bool {
         (Request::Find(search), Ok(Reply::Missing { index })) => {
             matches!(search.keys.get(*index), Some(Reference::Name(_)))
         }
+        (Request::UseQueue(call), Ok(Reply::Missing { .. })) => matches!(call.queue, Reference::Name(_)),
         (_, reply) => {
             reply.as_ref().is_err_and(|cause| cause.status == Status::Timeout)
                 && !Patience::current().is_spent()

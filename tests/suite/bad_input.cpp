@@ -369,7 +369,7 @@ PROMISE(statuses_have_names, "host") {
       "OK",          "INVALID_ARGUMENT", "BAD_POINTER",    "NOT_FOUND", "GONE",     "EXISTS",
       "TIMEOUT",     "MISMATCH",         "OUT_OF_MEMORY",  "NO_GPU",    "NO_ROUTE", "PEER_LOST",
       "KEEPER_LOST", "DEVICE_RESET",     "FORKED",         "LIMIT",     "DENIED",   "VERSION_MISMATCH",
-      "CUDA_ERROR",  "SYSTEM_ERROR",     "INTERNAL_ERROR", "NO_NCCL",   "UNKNOWN"};
+      "CUDA_ERROR",  "SYSTEM_ERROR",     "INTERNAL_ERROR", "NO_NCCL",   "CLOSED",   "UNKNOWN"};
   for (size_t status = 0; status < names.size(); ++status)
     CHECK(gpuferry_status_name(static_cast<gpuferry_status>(status)) == names[status]);
   CHECK(gpuferry_status_name(-1) == names.back());

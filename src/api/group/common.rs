@@ -39,7 +39,7 @@ pub(super) struct Defaults {
 
 impl Defaults {
     pub fn of_join(options: &Options) -> Self {
-        let timeout = if options.group.has_timeout { options.core.wait } else { Wait::Forever };
+        let timeout = if options.has_timeout { options.core.wait } else { Wait::Forever };
         Self { timeout, first_rank: options.group.counts_from_1.into() }
     }
 
@@ -50,7 +50,7 @@ impl Defaults {
         options: &Options,
         work: impl FnOnce(Wait) -> Result<T>,
     ) -> Result<T> {
-        let wait = if options.group.has_timeout { options.core.wait } else { self.timeout };
+        let wait = if options.has_timeout { options.core.wait } else { self.timeout };
         let numbered = |cause: Error| Error::new(cause.status, number_ranks(&cause.message, self.first_rank));
         named(call, || patiently(wait, options.pause, || work(wait)).map_err(numbered))
     }

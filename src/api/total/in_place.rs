@@ -7,10 +7,11 @@ use crate::cuda::Fence;
 use crate::ipc::patience::last_chance;
 use crate::ipc::{Outcome, Reply, Request, Tag};
 use crate::memory::{Backing, Recheck};
-use crate::model::{GPU_PART, HOST_PART, Key, Result, Routes, Serial, Status, bail};
+use crate::model::{GPU_PART, HOST_PART, Key, Result, Routes, Serial, Status};
 use crate::session::{Finder, Reservation, Session, check_host_allowed, prefers_host};
 
 /// The caller's work is done. Collectors wait for this fold, and a death in its middle spoils the total.
+/// An addition with an id goes to spare room instead, so that a death changes nothing and it can be made again.
 pub fn add_in_place(finder: &mut Finder, key: &Key, addend: &Addend) -> Result<Routes> {
     let (total, options) = (finder.find_total("accumulate", key)?, finder.options);
     let prefers_host = prefers_host(options.routes)?;
@@ -25,8 +26,10 @@ pub fn add_in_place(finder: &mut Finder, key: &Key, addend: &Addend) -> Result<R
         (Status::Mismatch, Some(order)) if options.any_order => begin(order),
         _ => Err(refusal),
     });
-    let (addition, Reply::Begun { arithmetic, partial: tag }) = begun? else {
-        bail!(InternalError, "the keeper did not begin the addition");
+    let (addition, arithmetic, tag) = match begun? {
+        (addition, Reply::Begun { arithmetic, partial }) => (addition, arithmetic, partial),
+        (_, Reply::Repeated) => return Ok(Routes::NONE),
+        (_, other) => return Err(other.unexpected()),
     };
     let mut begun = BegunAddition {
         session: &finder.session,
@@ -67,22 +70,27 @@ impl BegunAddition<'_> {
         let (session, gpu, sizes) = (self.session, addend.value.gpu(), addend.slot_bytes(folding)?);
         let carry = tag.filter(|_| sizes != [0; 2]).map(|tag| session.partial(tag)).transpose()?;
         let slots = match &carry {
-            Some(partial) => partial.clone(),
+            Some(partial) if addend.id.is_none() => partial.clone(),
+            Some(partial) => {
+                let main = partial.main().map(|slot| session.slot(slot.backing(), sizes[GPU_PART], false));
+                session.slots_with_host_part(main.transpose()?, sizes[HOST_PART])?
+            }
             None => {
                 let main =
                     (sizes[GPU_PART] > 0).then(|| session.shareable_slot(gpu, sizes[GPU_PART], allowed));
                 session.slots_with_host_part(main.transpose()?, sizes[HOST_PART])?
             }
         };
-        if let Some(slot) = slots.main() {
+        if let Some(slot) = carry.as_ref().unwrap_or(&slots).main() {
             if *slot.backing() == Backing::Host {
                 check_host_allowed(gpu, allowed)?;
             }
             gpu.map_or(Ok(()), |gpu| slot.mapping().check_not_purged(gpu, Recheck::AfterReset))?;
         }
-        let started = tag.is_none().then(|| addend.partial_in(folding, &slots)).transpose()?;
+        let is_new = tag.is_none() || addend.id.is_some();
+        let started = is_new.then(|| addend.partial_in(folding, &slots)).transpose()?;
         self.reservation = Some(session.client.reserve()?);
-        // SAFETY: the slots hold the partial, and the keeper lets nobody else use it until the addition ends.
+        // SAFETY: the slots are new or hold the partial, which the keeper lets nobody else use until the addition ends.
         let routes = unsafe {
             addend.fold(session, folding, (carry.as_ref(), &slots), &Fence::default(), &self.is_touched)
         }?;

@@ -61,22 +61,23 @@ impl Space {
     }
 
     /// Folds `source` into a total. The first addition fixes the type and shape, though real and complex may mix.
-    /// A tree fixes its paths too, and its text until the total is collected. An addition may have one [weight](Options::weights).
+    /// A tree fixes its paths too, and its text until the total is collected. An addition may have one
+    /// [weight](Options::weights), and an [id](Options::id).
     pub fn accumulate<'a>(&self, key: &Key, source: impl Into<Source<'a>>, options: &Options) -> Result<()> {
-        let (source, pause, weights) = (source.into(), options.pause, options.read.weights);
+        let (source, pause, weights, id) = (source.into(), options.pause, options.read.weights, options.id);
         options.run("accumulate", || {
             options.refuse_tiles()?;
             begin_on(source.0.options(&options.core).stream)?;
             let (options, source) = (&source.0.options(&options.core), &source.check_value()?);
             source.plain_array().map(View::kernel_region).transpose()?;
             let weight = weights.map(|weights| check_weights(weights, 1).map(|()| weights[0])).transpose()?;
-            let handover = Handover::new(pause, ("accumulate", key, source.shapes()));
+            let handover = Handover::new(pause, ("accumulate", key, id, source.shapes()));
             let routes = behind(source.fence(options.stream)?, |fence| {
                 if handover.resume().map_or(Ok(false), |(_, reply)| is_swapped(key, reply))? {
                     return Ok(Route::Mapped.into());
                 }
                 let session = self.session()?;
-                let addend = &Addend::new(&session, source, weight)?;
+                let addend = &Addend::new(&session, source, weight, id)?;
                 let mut finder = Finder::new(session, options, pause);
                 if add_by_swapping(&finder.session, key, addend, fence, options, handover)? {
                     return Ok(Route::Mapped.into());

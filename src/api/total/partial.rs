@@ -21,6 +21,7 @@ const MIN_COPIED_BYTES: usize = 1 << 20;
 pub struct Addend<'a> {
     pub value: &'a Value,
     weight: Option<f64>,
+    pub id: Option<i64>,
     /// For a tree.
     shared: Option<SharedOutline>,
 }
@@ -33,11 +34,11 @@ pub enum Folding<'a> {
 }
 
 impl<'a> Addend<'a> {
-    pub fn new(session: &Session, value: &'a Value, weight: Option<f64>) -> Result<Self> {
+    pub fn new(session: &Session, value: &'a Value, weight: Option<f64>, id: Option<i64>) -> Result<Self> {
         value.tree.as_ref().map_or(Ok(()), |tree| refuse_sparse(&tree.structure))?;
         let shared =
             value.tree.as_ref().map(|tree| session.outlines.share(&session.client, tree)).transpose()?;
-        Ok(Self { value, weight: weight.filter(|&weight| weight != 1.0), shared })
+        Ok(Self { value, weight: weight.filter(|&weight| weight != 1.0), id, shared })
     }
 
     /// For an array: its order, and then the other. Only the keeper knows that of the total's first addition.
@@ -61,8 +62,8 @@ impl<'a> Addend<'a> {
             Some(id) => (id.short() ^ device) | 1 << 63,
             None => device << 1 | u64::from(layout.element().is_complex()),
         };
-        let extension = (outline.is_some() || self.weight.is_some())
-            .then(|| AdditionExtension { outline, weight: self.weight.unwrap_or(1.0).into() });
+        let extension = (outline.is_some() || self.weight.is_some() || self.id.is_some())
+            .then(|| AdditionExtension { outline, weight: self.weight.unwrap_or(1.0).into(), id: self.id });
         Addition { layout, came_from_gpu: place.is_some(), extension, partial }
     }
 

@@ -12,7 +12,7 @@ use crate::session::{Finder, Handover, MAX_SPARE_BYTES, Session, Slots, about_to
 
 /// Behind the caller's work, folds partial + source into a spare slot, and swaps that in once it is whole. The
 /// work may take minutes, so until then it holds nothing: nobody waits, and a death changes nothing.
-/// Says whether the addition was counted. If not, it has had no effect.
+/// Says whether the addition, or one with its id, was counted. If not, it has had no effect.
 pub fn add_by_swapping(
     session: &Arc<Session>,
     key: &Key,
@@ -41,6 +41,7 @@ pub fn add_by_swapping(
     let (total, arithmetic, base) =
         match Finder::new(session.clone(), &at_once, None).find_total("accumulate", key).and_then(peek) {
             Ok((total, Reply::Partial { arithmetic, base })) => (total, arithmetic, base),
+            Ok((_, Reply::Repeated)) => return Ok(true),
             Ok((_, other)) => return Err(other.unexpected()),
             // The name may yet come, and the total may have the other order.
             Err(cause) if matches!(cause.status, Status::NotFound | Status::Mismatch) => return Ok(false),
@@ -77,7 +78,7 @@ pub fn add_by_swapping(
 
 pub fn is_swapped(key: &Key, reply: Result<Reply>) -> Result<bool> {
     match reply {
-        Ok(Reply::Swapped { .. }) => Ok(true),
+        Ok(Reply::Swapped { .. } | Reply::Repeated) => Ok(true),
         // Adding in place then succeeds, or finds out what is wrong.
         Ok(Reply::Stale | Reply::Cancelled | Reply::Missing { .. })
         | Err(Error { status: Status::Mismatch, .. }) => Ok(false),

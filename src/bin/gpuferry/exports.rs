@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use gpuferry::unstable::{Usage, usage};
-use gpuferry::{Entry, Key, Lifetime, Options, Space, Status};
+use gpuferry::{Entry, Key, Lifetime, ListedQueue, Options, Space, Status};
 use serde_json::json;
 
 use crate::table::{self, printable};
@@ -20,14 +20,14 @@ pub fn list(space: Option<&str>, as_json: bool, out: &mut dyn Write) -> Result<(
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&entries)?)?);
     }
     let rows = Vec::from_iter(entries.iter().map(|entry| {
-        let layout = &entry.description.layout;
         [
             printable(&key(entry)),
             match entry.total {
                 Some(total) => format!("{} ({} of {})", type_name(entry), total.op, total.count),
+                None if entry.queue.is_some_and(|queue| queue.is_closed) => "queue (closed)".into(),
                 None => type_name(entry),
             },
-            entry.leaves.map_or_else(|| layout.shape_text(), |count| format!("{count} leaves")),
+            shape_text(entry),
             ByteSize(entry.size_bytes).to_string(),
             short_place(&entry.place),
             humantime::format_duration(Duration::from_secs(entry.age.as_secs())).to_string(),
@@ -73,7 +73,22 @@ fn short_place(place: &str) -> String {
 }
 
 fn type_name(entry: &Entry) -> String {
-    entry.leaves.map_or_else(|| entry.description.layout.element().to_string(), |_| "tree".into())
+    match (entry.queue, entry.leaves) {
+        (Some(_), _) => "queue".into(),
+        (_, Some(_)) => "tree".into(),
+        _ => entry.description.layout.element().to_string(),
+    }
+}
+
+fn shape_text(entry: &Entry) -> String {
+    match (entry.queue, entry.leaves) {
+        (Some(ListedQueue { depth, capacity: Some(capacity), .. }), _) => {
+            format!("depth {depth} of {capacity}")
+        }
+        (Some(ListedQueue { depth, .. }), _) => format!("depth {depth}"),
+        (_, Some(count)) => format!("{count} leaves"),
+        _ => entry.description.layout.shape_text(),
+    }
 }
 
 fn key(entry: &Entry) -> String {
@@ -92,6 +107,7 @@ fn to_json(entry: &Entry) -> serde_json::Value {
         "shape": layout.shape(),
         "bytes": entry.size_bytes,
         "total": entry.total.map(|total| json!({ "op": total.op.to_string(), "count": total.count, "partials": total.partials })),
+        "queue": entry.queue.map(|queue| json!({ "depth": queue.depth, "capacity": queue.capacity, "closed": queue.is_closed })),
         "place": entry.place,
         "age_seconds": entry.age.as_secs_f64(),
         "lifetime": match entry.lifetime {

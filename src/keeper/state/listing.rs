@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::queues::Queues;
 use super::store::{Record, Store};
 use super::total::Total;
 use super::totals::Totals;
@@ -10,14 +11,29 @@ use crate::ipc::{
 };
 use crate::model::{Block, BlockId, Layout, Recipe, Serial, Type};
 
-/// A tree, or an export of a type, that the reader's `version` lacks is shown as bytes, so that it can still be released.
-pub fn list(store: &Store, totals: &Totals, version: u32, prefix: &str, after: Serial) -> Reply {
+/// A queue, a tree, or an export of a type that the reader's `version` lacks is shown as bytes, so that it can still
+/// be released.
+pub fn list(
+    store: &Store,
+    totals: &Totals,
+    queues: &Queues,
+    version: u32,
+    prefix: &str,
+    after: Serial,
+) -> Reply {
     let wanted = store.records_after(after).filter(|(_, record)| {
         !record.is_released && record.name.as_deref().unwrap_or_default().starts_with(prefix)
     });
+    let mut listed_queues = Vec::new();
     let page = wanted.take(PAGE_LENGTH).map(|(serial, record)| {
         let mut export = record.export.clone();
         let mut total = totals.get(serial).map(|total| list_total(store, total, &mut export));
+        if let Some(queue) = queues.get(serial) {
+            let values = || queue.values().map(|value| &store.record(value).export);
+            export.location = values().flat_map(Export::slots).next().map(|(location, _)| location.clone());
+            export.layout = Layout::of_bytes(size_of_all(values()).min(i64::MAX as u64) as usize);
+            listed_queues.push((serial, queue.listed()));
+        }
         if export.tree.is_some() {
             let size_bytes = total.map_or(export.size_bytes(), |total| total.size_bytes as usize);
             let first = export.slots().next().map(|(location, _)| location.clone());
@@ -41,7 +57,11 @@ pub fn list(store: &Store, totals: &Totals, version: u32, prefix: &str, after: S
             total,
         }
     });
-    Reply::Page(page.collect())
+    let page = page.collect();
+    match version < 3 || listed_queues.is_empty() {
+        true => Reply::Page(page),
+        false => Reply::PageWithQueues(page, listed_queues),
+    }
 }
 
 /// Also makes `export` describe what collecting would give.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::groups::{GroupEvent, Groups};
 use super::listing;
 use super::members::ConnectionId;
+use super::queues::{QueueWaiter, Queues};
 use super::search::SearchWaiter;
 use super::store::{Change, NEVER, Store};
 use super::totals::{Progress, Swap, TotalRequest, TotalWaiter, Totals};
@@ -53,7 +54,10 @@ pub struct State {
     pub(super) store: Store,
     pub(super) totals: Totals,
     groups: Groups,
+    pub(super) queues: Queues,
     waiters: Waiters,
+    /// The member with whom a temporary space ends.
+    maker: Option<MemberId>,
     /// Since the news was last told.
     has_block_died: bool,
     effects: Vec<Effect>,
@@ -123,6 +127,10 @@ impl State {
         store.members.is_empty() && store.is_empty() && Some(store.now_ms) >= self.next_deadline_ms()
     }
 
+    pub fn has_lost_its_maker(&self) -> bool {
+        self.maker.is_some_and(|maker| self.store.members.get(maker).is_none())
+    }
+
     pub fn has_block(&self, id: BlockId) -> bool {
         self.store.blocks.contains(id)
     }
@@ -151,6 +159,7 @@ impl State {
         match *request {
             Request::EndAddition { total, partial, .. } => !self.totals.is_adding(member, total, partial),
             Request::Commit { hold, wants_reply: false, .. } => !self.store.has_hold(member, hold),
+            Request::Put { hold, wants_reply: false, .. } => self.queues.room_of(member, hold).is_none(),
             _ => false,
         }
     }
@@ -166,6 +175,7 @@ impl State {
         if let Some((id, member)) = self.store.members.leave(connection) {
             self.totals.clean_up_after(&mut self.store, id);
             self.groups.clean_up_after(&mut self.store, id);
+            self.queues.clean_up_after(&mut self.store, id);
             self.store.clean_up_after(member);
             self.alone_since_ms = self.store.now_ms;
         }
@@ -182,7 +192,7 @@ impl State {
     }
 
     fn dispatch(&mut self, connection: ConnectionId, request: Request) -> Answer {
-        let (store, totals) = (&mut self.store, &mut self.totals);
+        let (store, totals, queues) = (&mut self.store, &mut self.totals, &mut self.queues);
         let member = store.members.id_of(connection);
         Some(match request {
             Request::AddBlock(block) => store.add_block(member, block).map(|()| Reply::Done),
@@ -205,6 +215,10 @@ impl State {
                 .bytes(id)
                 .map_or(Reply::Missing { index: 0 }, |it| Reply::Outline(it.to_vec().into()))),
             Request::StartStager(_) => Ok(Reply::Done),
+            Request::EndWithSender => {
+                self.maker.get_or_insert(member);
+                Ok(Reply::Done)
+            }
             Request::KeepAwake => return None,
             Request::Cancel => return self.stop_waiting(connection).then_some(Ok(Reply::Cancelled)),
 
@@ -215,6 +229,7 @@ impl State {
             Request::Finish { hold, succeeded: true, release } => self.commit(member, hold, release, None),
             Request::Finish { hold, succeeded: false, .. } => {
                 totals.unseal(store, member, hold, false, false);
+                queues.finish(store, member, hold, false);
                 store.finish(member, hold, false).map(|()| Reply::Done)
             }
             Request::Commit { hold, release, read_on, wants_reply } => {
@@ -239,7 +254,7 @@ impl State {
                 return self.reclaim(connection, serial, deadline_ms);
             }
             Request::List { prefix, after } => {
-                Ok(listing::list(store, totals, store.members.version(member), &prefix, after))
+                Ok(listing::list(store, totals, queues, store.members.version(member), &prefix, after))
             }
             Request::Census => Ok(listing::census(store)),
             Request::Usage => Ok(listing::usage(store)),
@@ -274,6 +289,17 @@ impl State {
             Request::SwapPartial { total, addition, base, export, tag } => {
                 totals.swap(store, member, total, Swap { addition, base, export, tag })
             }
+
+            Request::NewQueue { publication, capacity } => self.new_queue(member, publication, capacity),
+            Request::UseQueue(call) => {
+                let (deadline_ms, waiter) =
+                    (store.deadline_ms(call.wait), QueueWaiter::new(call, store.now_ms));
+                return self.ask_queue(connection, waiter, deadline_ms);
+            }
+            Request::Put { hold, export, tag, wants_reply } => {
+                let reply = queues.put(store, (member, hold), export, tag).map(|()| Reply::Done);
+                return wants_reply.then_some(reply);
+            }
         })
     }
 
@@ -289,6 +315,18 @@ impl State {
             true => Reply::CopyPublished { serial, freed, read_on: self.store.members.read_on(owner) },
             false => Reply::Published { serial, freed },
         })
+    }
+
+    fn new_queue(
+        &mut self,
+        owner: MemberId,
+        publication: Publication,
+        capacity: Option<u64>,
+    ) -> Result<Reply> {
+        let serial = self.store.publish(owner, publication, false)?;
+        self.queues.insert(&mut self.store, serial, capacity);
+        self.settle();
+        Ok(Reply::Published { serial, freed: self.store.take_freed(owner) })
     }
 
     fn find(&mut self, connection: ConnectionId, search: Search, wants_copies: bool) -> Answer {
@@ -321,6 +359,7 @@ impl State {
             true => self.totals.unseal(&mut self.store, reader, hold, true, release),
             false => self.store.note_read(reader, hold, read_on),
         }
+        self.queues.finish(&mut self.store, reader, hold, true);
         self.store.finish(reader, hold, release).map(|()| Reply::Done)
     }
 
@@ -368,6 +407,15 @@ impl State {
         }
     }
 
+    fn ask_queue(&mut self, connection: ConnectionId, mut waiter: QueueWaiter, deadline_ms: u64) -> Answer {
+        let member = self.store.members.id_of(connection);
+        let reply = self.queues.attempt(&mut self.store, member, &mut waiter).transpose();
+        reply.or_else(|| match deadline_ms > self.store.now_ms {
+            true => self.wait(connection, Waiter::Queue(waiter), deadline_ms),
+            false => Some(waiter.timed_out()),
+        })
+    }
+
     fn wait(&mut self, connection: ConnectionId, waiter: Waiter, deadline_ms: u64) -> Answer {
         self.waiters.insert(Waiting { connection, waiter, deadline_ms });
         None
@@ -390,7 +438,10 @@ impl State {
         while let Some(change) = self.store.next_change() {
             match change {
                 Change::NameArrived(name) => self.wake(Awaited::Name(name)),
-                Change::Released(serial) => self.totals.remove(&mut self.store, serial),
+                Change::Released(serial) => {
+                    self.totals.remove(&mut self.store, serial);
+                    self.queues.remove(&mut self.store, serial);
+                }
                 Change::Freed(serial) => self.wake(Awaited::Free(serial)),
                 Change::Vacated(block, chunks) => self.effects.push(Effect::Discard(block, chunks)),
                 Change::BlockDied(block) => {
@@ -399,17 +450,21 @@ impl State {
                 }
             }
         }
-        // Serving a total's waiters takes holds and ends none, so the store has nothing new to report.
+        // Serving these waiters takes holds and ends none, so the store has nothing new to report.
         while let Some(serial) = self.totals.next_changed() {
             self.wake(Awaited::Total(serial));
+        }
+        while let Some(serial) = self.queues.next_changed() {
+            self.wake(Awaited::Queue(serial));
         }
     }
 
     fn wake(&mut self, awaited: Awaited) {
         let mut woken = self.waiters.take_all(&awaited);
         woken.sort_by_key(|waiting| match &waiting.waiter {
-            Waiter::Total(waiter) => Some(waiter.rank()),
-            _ => None,
+            Waiter::Total(waiter) => (Some(waiter.rank()), None),
+            Waiter::Queue(waiter) => (None, Some(waiter.since_ms)),
+            _ => (None, None),
         });
         woken.into_iter().for_each(|waiting| self.retry(waiting));
     }
@@ -424,6 +479,7 @@ impl State {
             }
             Waiter::Reclaim(serial) => self.reclaim(connection, serial, deadline_ms),
             Waiter::Total(waiter) => self.ask_total(connection, waiter),
+            Waiter::Queue(waiter) => self.ask_queue(connection, waiter, deadline_ms),
             Waiter::News(member) => self.await_news(connection, member),
         };
         self.answer(connection, answer);

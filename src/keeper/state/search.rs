@@ -66,6 +66,10 @@ impl SearchWaiter {
         serials: Vec<Serial>,
     ) -> Result<Reply> {
         for (index, &serial) in serials.iter().enumerate() {
+            if store.record(serial).is_queue {
+                let key = self.label(index);
+                bail!(Mismatch, "{key} is a queue, whose values can only be put and taken");
+            }
             if let Some(total) = totals.get(serial) {
                 total.check_known_to(store.members.version(reader))?;
                 return Ok(Reply::IsTotal { index, serial, summary: total.settled_summary() });
@@ -79,6 +83,15 @@ impl SearchWaiter {
         Ok(Reply::Exports { hold, exports })
     }
 
+    fn label(&self, index: usize) -> String {
+        match (&self.search.keys[index], self.search.keys.len()) {
+            (Reference::Name(name), 1) => format!("key {}", Quoted(name)),
+            (Reference::Name(name), count) => format!("key {} of {count} ({})", index + 1, Quoted(name)),
+            (Reference::Serial(_), 1) => "the export".to_owned(),
+            (Reference::Serial(_), count) => format!("key {} of {count}", index + 1),
+        }
+    }
+
     fn check_reader_knows(&self, store: &Store, reader: MemberId, serials: &[Serial]) -> Result<()> {
         let version = store.members.version(reader);
         if version == VERSION {
@@ -90,12 +103,7 @@ impl SearchWaiter {
         else {
             return Ok(());
         };
-        let key = match (&self.search.keys[index], serials.len()) {
-            (Reference::Name(name), 1) => format!("key {}", Quoted(name)),
-            (Reference::Name(name), count) => format!("key {} of {count} ({})", index + 1, Quoted(name)),
-            (Reference::Serial(_), 1) => "the export".to_owned(),
-            (Reference::Serial(_), count) => format!("key {} of {count}", index + 1),
-        };
+        let key = self.label(index);
         if tree.is_some() {
             bail!(Mismatch, "{key} is a tree, which this process's gpuferry is too old to know. Upgrade it");
         }

@@ -45,6 +45,7 @@ pub struct Record {
     pub is_released: bool,
     /// Nobody will wait to reclaim its memory.
     pub is_copy: bool,
+    pub is_queue: bool,
 }
 
 impl Record {
@@ -268,6 +269,7 @@ impl Store {
             holds: 0,
             is_released: false,
             is_copy: false,
+            is_queue: false,
         })
     }
 
@@ -414,7 +416,7 @@ impl Store {
         std::mem::take(&mut self.members.connected(owner).freed)
     }
 
-    fn record_mut(&mut self, serial: Serial) -> &mut Record {
+    pub fn record_mut(&mut self, serial: Serial) -> &mut Record {
         self.records.get_mut(serial).expect("a record outlasts its keys and holds")
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::outlines::Outlines;
+use super::total_ids::Ids;
 use super::total_trees::TotalTrees;
 use crate::ipc::{Addition, MemberId, PartialId, STALL_MS, Summary, SummaryExtension};
 use crate::model::{Arithmetic, Layout, OutlineId, Result, Serial, bail};
@@ -37,12 +38,13 @@ pub struct Total {
     /// Of all the arrays that were ever counted.
     layout: Option<Layout>,
     trees: TotalTrees,
+    ids: Ids,
     /// Of the additions in `count`.
     weight: f64,
     came_from_gpu: bool,
     pub count: u64,
     pub partials: HashMap<PartialKey, Partial>,
-    /// The additions that are being folded in place.
+    /// The additions that have begun. Those with no id are being folded in place.
     pub adding: BTreeMap<PartialKey, Addition>,
     /// A collector is reading the partials.
     pub is_sealed: bool,
@@ -59,6 +61,7 @@ impl Total {
             arithmetic,
             layout: None,
             trees: TotalTrees::default(),
+            ids: Ids::default(),
             weight: 0.0,
             came_from_gpu: false,
             count: 0,
@@ -96,6 +99,15 @@ impl Total {
         self.adding.values().filter_map(Addition::outline)
     }
 
+    fn coming_ids(&self) -> impl Iterator<Item = i64> {
+        self.adding.values().filter_map(Addition::id)
+    }
+
+    /// Whether an addition with the same id was counted.
+    pub fn has_counted(&self, addition: &Addition) -> bool {
+        addition.id().is_some_and(|id| self.ids.contains(id))
+    }
+
     fn is_basic(&self) -> bool {
         self.arithmetic.is_basic() && self.trees.outlines().is_empty() && self.weight == self.count as f64
     }
@@ -120,6 +132,7 @@ impl Total {
 
     /// Fails unless the addition fits the others.
     pub fn admit(&self, outlines: &Outlines, addition: &Addition) -> Result<()> {
+        addition.id().map_or(Ok(()), |id| self.ids.admit(id, self.coming_ids()))?;
         let arrays = self.arrays();
         if let Some(id) = addition.outline() {
             return self.trees.admit_tree(outlines, id, self.coming_trees(), arrays.as_ref());
@@ -129,15 +142,17 @@ impl Total {
     }
 
     /// Whether neither a collector nor another addition stands in the way.
-    pub fn may_change(&self, key: PartialKey, now_ms: u64) -> bool {
+    pub fn may_change(&self, key: PartialKey, id: Option<i64>, now_ms: u64) -> bool {
+        let is_under_way = self.adding.contains_key(&key) || self.coming_ids().any(|other| Some(other) == id);
         let is_awaited = self.is_draining || self.reserved_until_ms(now_ms).is_some();
-        !self.is_sealed && !is_awaited && !self.adding.contains_key(&key)
+        !self.is_sealed && !is_awaited && !is_under_way
     }
 
     /// For an admitted addition that its partial now holds.
     pub fn count_addition(&mut self, outlines: &mut Outlines, key: PartialKey, addition: &Addition) {
         self.partials.entry(key).and_modify(|partial| partial.additions += 1);
         self.count += 1;
+        addition.id().into_iter().for_each(|id| self.ids.insert(id));
         self.weight += addition.weight();
         match addition.outline() {
             Some(id) => self.trees.count(outlines, id),
@@ -152,7 +167,7 @@ impl Total {
 
     /// Gives the records that the total holds no longer.
     pub fn empty(&mut self, outlines: &mut Outlines) -> Vec<Serial> {
-        (self.count, self.weight) = (0, 0.0);
+        (self.count, self.weight, self.ids) = (0, 0.0, Ids::default());
         self.trees.empty(outlines);
         self.partials.drain().map(|(_, partial)| partial.record).collect()
     }

@@ -121,7 +121,7 @@ impl Totals {
         let verdict = match &waiter.request {
             TotalRequest::Begin(addition) => {
                 let verdict = begin(store, total, member, addition)?;
-                if let Verdict::Reply(_) = verdict {
+                if let Verdict::Reply(Reply::Begun { .. }) = verdict {
                     unfinished.additions.insert((serial, addition.partial));
                 }
                 verdict
@@ -168,15 +168,15 @@ impl Totals {
             }
             return;
         };
-        let has_partial = total.partials.contains_key(&key);
+        let is_in_place = total.partials.contains_key(&key) && addition.id().is_none();
         match outcome {
             Outcome::Started(export, tag) => {
-                if has_partial || put_partial(store, total, member, &addition, export, tag).is_err() {
+                if is_in_place || put_partial(store, total, member, &addition, export, tag).is_err() {
                     store.free_tag(member, tag);
                 }
             }
-            Outcome::Added if has_partial => total.count_addition(&mut store.outlines, key, &addition),
-            Outcome::Broken if has_partial => total.is_spoilt = true,
+            Outcome::Added if is_in_place => total.count_addition(&mut store.outlines, key, &addition),
+            Outcome::Broken if is_in_place => total.is_spoilt = true,
             Outcome::Added | Outcome::Broken | Outcome::Untouched => {}
         }
         addition.outline().into_iter().for_each(|id| store.outlines.release(id));
@@ -192,6 +192,9 @@ impl Totals {
     ) -> Result<Reply> {
         let Some(total) = usable(&mut self.by_serial, store, member, serial)? else { return Ok(MISSING) };
         total.admit(&store.outlines, addition)?;
+        if total.has_counted(addition) {
+            return Ok(Reply::Repeated);
+        }
         let base = revision(store, total, (member, addition.partial)).filter(|_| !total.is_sealed);
         Ok(Reply::Partial { arithmetic: total.arithmetic, base })
     }
@@ -200,8 +203,11 @@ impl Totals {
         let Swap { addition, base, export, tag } = swap;
         let Some(total) = usable(&mut self.by_serial, store, member, serial)? else { return Ok(MISSING) };
         total.admit(&store.outlines, &addition)?;
+        if total.has_counted(&addition) {
+            return Ok(Reply::Repeated);
+        }
         let key = (member, addition.partial);
-        if !total.may_change(key, store.now_ms) || revision(store, total, key) != base {
+        if !total.may_change(key, addition.id(), store.now_ms) || revision(store, total, key) != base {
             return Ok(Reply::Stale);
         }
         put_partial(store, total, member, &addition, export, tag)?;
@@ -261,7 +267,8 @@ fn usable<'a>(
 ) -> Result<Option<&'a mut Total>> {
     match totals.get_mut(&serial) {
         None if store.resolve(&Reference::Serial(serial), 0).is_some() => {
-            bail!(Mismatch, "it is an array, not a total")
+            let kind = if store.record(serial).is_queue { "a queue" } else { "an array" };
+            bail!(Mismatch, "it is {kind}, not a total")
         }
         Some(Total { is_spoilt: true, .. }) => bail!(
             PeerLost,
@@ -279,8 +286,11 @@ fn revision(store: &Store, total: &Total, key: PartialKey) -> Option<Revision> {
 
 fn begin(store: &mut Store, total: &mut Total, member: MemberId, addition: &Addition) -> Result<Verdict> {
     total.admit(&store.outlines, addition)?;
+    if total.has_counted(addition) {
+        return Ok(Verdict::Reply(Reply::Repeated));
+    }
     let key = (member, addition.partial);
-    if !total.may_change(key, store.now_ms) {
+    if !total.may_change(key, addition.id(), store.now_ms) {
         return Ok(Verdict::Busy);
     }
     addition.outline().into_iter().for_each(|id| store.outlines.retain(id));

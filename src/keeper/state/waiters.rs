@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::members::ConnectionId;
+use super::queues::QueueWaiter;
 use super::search::SearchWaiter;
 use super::store::NEVER;
 use super::totals::TotalWaiter;
 use crate::ipc::MemberId;
-use crate::model::Serial;
+use crate::model::{Reference, Serial};
 
 pub enum Waiter {
     Search(SearchWaiter),
     Reclaim(Serial),
     Total(TotalWaiter),
+    Queue(QueueWaiter),
     /// For something that a `SyncBlocks` could tell this member.
     News(MemberId),
 }
@@ -23,6 +25,10 @@ impl Waiter {
             Waiter::Search(waiter) => Awaited::Name(waiter.awaited_name().to_owned()),
             Waiter::Reclaim(serial) => Awaited::Free(*serial),
             Waiter::Total(waiter) => Awaited::Total(waiter.serial),
+            Waiter::Queue(waiter) => match waiter.awaited() {
+                Reference::Serial(serial) => Awaited::Queue(serial),
+                Reference::Name(name) => Awaited::Name(name),
+            },
             Waiter::News(member) => Awaited::News(*member),
         }
     }
@@ -33,6 +39,7 @@ pub enum Awaited {
     Name(String),
     Free(Serial),
     Total(Serial),
+    Queue(Serial),
     News(MemberId),
 }
 

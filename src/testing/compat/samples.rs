@@ -3,8 +3,8 @@
 use super::{groups, record, variants};
 use crate::ipc::{
     Addition, AdditionExtension, BlockUsage, Collection, Export, ExportedTree, Exporter, Hello, Listed,
-    ListedTotal, Outcome, Publication, Reply, Request, Revision, Search, Span, StagerRequest, Summary,
-    SummaryExtension, Welcome,
+    ListedQueue, ListedTotal, Outcome, Publication, QueueAction, QueueCall, Reply, Request, Revision, Search,
+    Span, StagerRequest, Summary, SummaryExtension, Welcome,
 };
 use crate::model::{
     Arithmetic, ArithmeticExtension, Block, BlockKind, Error, GpuId, Layout, Lifetime, Location, Node, Op,
@@ -226,11 +226,19 @@ fn tree_export() -> Export {
 
 pub fn requests_of_version_3() -> Vec<Request> {
     let id = outline().id().unwrap();
-    let extension = Some(AdditionExtension { outline: Some(id), weight: 0.25.into() });
+    let extension = Some(AdditionExtension { outline: Some(id), weight: 0.25.into(), id: Some(-7) });
     let addition = Addition { layout: layout(), came_from_gpu: false, extension, partial: LARGE };
     let extension = Some(ArithmeticExtension { element: Some(Type::F64), operations: Some(id) });
     let new_total = |op, extension| {
         publish(empty(Type::F64), Some(Arithmetic { op, extension, ..ARITHMETIC }), None, Lifetime::Space)
+    };
+    let use_queue = |action| {
+        Request::UseQueue(QueueCall {
+            queue: Reference::Serial(7),
+            action,
+            wait: Wait::Forever,
+            waited_ms: LARGE,
+        })
     };
     vec![
         Request::AddOutline(id, outline().encode().unwrap().into()),
@@ -241,6 +249,23 @@ pub fn requests_of_version_3() -> Vec<Request> {
         new_total(Op::NanSum, None),
         new_total(Op::NanMean, None),
         new_total(Op::ByBranch, extension),
+        Request::NewQueue {
+            publication: Publication {
+                export: empty(Type::U8),
+                total: None,
+                name: Some("frames".into()),
+                may_replace: false,
+                lifetime: Lifetime::Kept,
+                tag: 5,
+            },
+            capacity: Some(LARGE),
+        },
+        use_queue(QueueAction::Reserve),
+        use_queue(QueueAction::ReserveEarly),
+        use_queue(QueueAction::Take),
+        use_queue(QueueAction::Close),
+        Request::Put { hold: LARGE, export: export(), tag: 5, wants_reply: true },
+        Request::EndWithSender,
     ]
 }
 
@@ -251,6 +276,14 @@ fn replies_of_version_3() -> Vec<Reply> {
         Summary { arithmetic: ARITHMETIC, layout: layout(), came_from_gpu: true, extension, count: LARGE };
     vec![
         Reply::Outline(vec![1, 2].into()),
+        Reply::Room { hold: LARGE, freed: vec![2, LARGE], read_on: Some(GPU) },
+        Reply::NotYet,
+        Reply::Taken { hold: LARGE, queue: 7, export: export() },
+        Reply::PageWithQueues(
+            Vec::new(),
+            vec![(7, ListedQueue { depth: 3, capacity: Some(LARGE), is_closed: true })],
+        ),
+        Reply::Repeated,
         Reply::Sealed { summary, hold: LARGE, partials: vec![(7, tree_export())] },
     ]
 }

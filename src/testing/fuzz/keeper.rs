@@ -7,8 +7,8 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::ipc::{
-    Addition, Collection, Export, Exporter, Hello, MemberId, Outcome, Publication, Reply, Request, Revision,
-    Search, VERSION,
+    Addition, Collection, Export, Exporter, Hello, MemberId, Outcome, Publication, QueueAction, QueueCall,
+    Reply, Request, Revision, Search, VERSION,
 };
 use crate::keeper::{Effect, State, Timing};
 use crate::model::{
@@ -53,8 +53,12 @@ impl Session {
             }
             Event::Ask(connection, request) if self.connections.get(&connection) == Some(&false) => {
                 self.connections.insert(connection, request.has_reply());
-                if let Request::AddBlock(block) | Request::AddGroupBlock { block, .. } = &request {
-                    self.blocks.insert(block.id);
+                match &request {
+                    Request::AddGroupBlock { group, .. } if !self.state.has_group(*group) => {}
+                    Request::AddBlock(block) | Request::AddGroupBlock { block, .. } => {
+                        self.blocks.insert(block.id);
+                    }
+                    _ => {}
                 }
                 self.state.request(connection.into(), request);
             }
@@ -107,7 +111,11 @@ impl Session {
         self.apply(Event::Join(0, hello(0)));
         loop {
             let list = Request::List { prefix: String::new(), after: 0 };
-            let Some(Ok(Reply::Page(page))) = self.apply(Event::Ask(0, list)) else { panic!("no listing") };
+            let Some(Ok(Reply::Page(page) | Reply::PageWithQueues(page, _))) =
+                self.apply(Event::Ask(0, list))
+            else {
+                panic!("no listing")
+            };
             if page.is_empty() {
                 break;
             }
@@ -196,6 +204,7 @@ fn publication(rng: &mut Rng, connection: ConnectionNumber, is_total: bool) -> R
 
 /// Its numbers are few, so that they often meet those of other requests.
 fn requests(rng: &mut Rng, connection: ConnectionNumber) -> Vec<Request> {
+    use QueueAction::*;
     let (serial, total, partial) = (rng.u64(1..6), 1 + rng.u64(..5) / 4, rng.u64(..2));
     let wait = [Wait::Never, Wait::Milliseconds(9), Wait::Forever][rng.usize(..3)];
     let key =
@@ -211,7 +220,7 @@ fn requests(rng: &mut Rng, connection: ConnectionNumber) -> Vec<Request> {
         tag,
     };
     let end = |outcome| Request::EndAddition { total, partial, outcome };
-    vec![match rng.u8(..28) {
+    vec![match rng.u8(..34) {
         0..=2 => publication(rng, connection, serial == 1),
         3 => Request::Find(Search { keys: vec![key; rng.usize(..3)], after: 0, wait, hold: rng.bool() }),
         4 | 5 => Request::Finish { hold: serial, succeeded: rng.bool(), release: rng.bool() },
@@ -234,6 +243,17 @@ fn requests(rng: &mut Rng, connection: ConnectionNumber) -> Vec<Request> {
         23 => Request::AdoptBlock { kind: BlockKind::Host, size_bytes: rng.usize(..64) },
         24 => Request::Usage,
         25 => Request::HoldsCopies(serial),
+        26 => match publication(rng, connection, false) {
+            Request::Publish(publication) => {
+                Request::NewQueue { publication, capacity: rng.bool().then_some(serial) }
+            }
+            other => other,
+        },
+        27..=29 => {
+            let action = [Reserve, ReserveEarly, Take, Take, Close][rng.usize(..5)];
+            Request::UseQueue(QueueCall { queue: key, action, wait, waited_ms: rng.u64(..) })
+        }
+        30 | 31 => Request::Put { hold: serial, export, tag: partial, wants_reply: rng.bool() },
         _ => return vec![begin, end(Outcome::Started(export, serial))],
     }]
 }

@@ -318,7 +318,8 @@ impl Model {
         let needed = HashSet::from_iter(in_use.chain(processes().flat_map(|process| process.blocks.clone())));
         assert_eq!(self.open_handles, needed, "a block lasts exactly as long as it is needed");
 
-        let Reply::Page(page) = list(&self.state.store, &self.state.totals, crate::ipc::VERSION, "", 0)
+        let Reply::Page(page) =
+            list(&self.state.store, &self.state.totals, &self.state.queues, crate::ipc::VERSION, "", 0)
         else {
             panic!()
         };

@@ -1,8 +1,10 @@
 mod exports;
 mod exports_events;
 mod exports_model;
+mod ids;
 mod old_readers;
 mod orphans;
+mod queues;
 mod support;
 mod swaps;
 mod totals_events;

@@ -498,7 +498,8 @@ impl Model {
         let mut needed = Vec::from_iter(
             self.total.partials.iter().filter(|_| !self.is_released).map(|partial| partial.2.tag),
         );
-        let Reply::Page(page) = list(&self.state.store, &self.state.totals, crate::ipc::VERSION, "", 0)
+        let Reply::Page(page) =
+            list(&self.state.store, &self.state.totals, &self.state.queues, crate::ipc::VERSION, "", 0)
         else {
             panic!()
         };

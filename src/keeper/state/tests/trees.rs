@@ -34,7 +34,7 @@ fn tree(owner: ConnectionId, outline: OutlineId) -> Export {
 }
 
 fn add(state: &mut State, adder: ConnectionId, outline: OutlineId) -> Result<Reply> {
-    let extension = Some(AdditionExtension { outline: Some(outline), weight: 2.0.into() });
+    let extension = Some(AdditionExtension { outline: Some(outline), weight: 2.0.into(), id: None });
     let addition =
         Addition { layout: Layout::of_bytes(0), came_from_gpu: false, extension, partial: outline.short() };
     ask(
