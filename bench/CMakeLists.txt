@@ -10,13 +10,14 @@ add_executable(
   native/accumulate.cpp native/first_call.cpp native/fused.cpp native/gpu.cpp native/host_sum.cpp native/main.cpp
   native/cluster.cpp native/rounds.cpp native/scale.cpp native/scatter.cpp native/staged.cpp native/team.cpp
   native/ways.cpp native/window.cpp native/keeper_load.cpp native/loop.cpp native/loop_ways.cpp native/trees.cpp)
+target_sources(gpuferry_bench PRIVATE native/groups_host.cpp native/groups_loop.cpp native/groups_staged.cpp native/ranks.cpp)
 # So that bench/stage can move it.
 set_target_properties(gpuferry_bench PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 gpuferry_compile_together(gpuferry_bench native/main.cpp)
 find_package(Threads REQUIRED)
 target_include_directories(gpuferry_bench PRIVATE "${PROJECT_SOURCE_DIR}/tests/common")
 target_compile_options(gpuferry_bench PRIVATE ${GPUFERRY_WARNINGS})
-target_link_libraries(gpuferry_bench PRIVATE gpuferry::gpuferry Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gpuferry_bench PRIVATE gpuferry::gpuferry Threads::Threads rt ${CMAKE_DL_LIBS})
 
 # The C side of the parts that compare Python with C, which they load from beside the program.
 add_library(gpuferry_bench_module MODULE native/beside_python.cpp native/gpu.cpp)

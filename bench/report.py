@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import groups_report
 import loop_report
 import python_report
 import trees_report
@@ -184,7 +185,7 @@ def judge(results: Results) -> list[Target]:
         target("host sum: 80% of memcpy", at_least, by_name(results, "host-sum"), "sum", "memcpy", 0.8)
     for row in parts.get("scale", []):
         target(f"scale, {row['name']}: 10x costs at most 12x", linear, row)
-    return targets
+    return targets + groups_report.judge(results)
 
 
 def main_job_tables(results: Results) -> list[str]:
@@ -252,6 +253,7 @@ def render(results: Results) -> str:
     sections = [
         ", ".join(f"{key} {value}" for key, value in results["machine"].items()),
         *loop_report.tables(results),
+        *groups_report.tables(results),
         *python_report.tables(results),
         *main_job_tables(results),
         rate_table("Fused, bytes read plus written", parts.get("fused", [])),

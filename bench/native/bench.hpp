@@ -32,6 +32,9 @@ bool time_host_sum(const Settings &settings);
 bool time_cluster(const Settings &settings);
 bool time_trees(const Settings &settings);
 bool time_scale(const Settings &settings);
+bool time_groups_loop(const Settings &settings);
+bool time_groups_staged(const Settings &settings);
+bool time_groups_host(const Settings &settings);
 
 // On Linux this clock is the same in every process.
 inline double now_us() {

@@ -37,6 +37,9 @@ int main(int argc, char **argv) {
       {"cluster", bench::time_cluster},
       {"scale", bench::time_scale},
       {"loop", bench::time_loop},
+      {"loop-groups", bench::time_groups_loop},
+      {"groups-staged", bench::time_groups_staged},
+      {"groups-host", bench::time_groups_host},
   };
   const std::vector<std::string> words(argv + 1, argv + argc);
   const bool rehearsal = words.size() == 3 && words[2] == "--rehearse";
