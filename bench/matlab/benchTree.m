@@ -33,11 +33,13 @@ function benchTree(side, rounds, onRealGpu)
     for way = 1:numel(ways)
         fprintf('  %-22s %8.3f %8.3f\n', ways{way}, times(:, way));
     end
-    fprintf('  %-22s %8s %8.3f\n', 'the stand-in''s objects', '', ...
-            1e3 * median(arrayfun(@(~) mxgpu('timeObjects', count), 1:5)));
+    objects = 1e3 * median(arrayfun(@(~) mxgpu('timeObjects', count), 1:5));
+    fprintf('  %-22s %8s %8.3f\n', 'the stand-in''s objects', '', objects);
     gains = [times(:, 1) ./ times(:, 2); sum(times(:, 1)) / sum(times(:, 2))];
     fprintf('The struct is %.1f times as fast to export, %.1f to import, and %.1f for both.\n', ...
             gains);
+    fprintf('Less the stand-in''s objects, it is %.1f times as fast to import.\n', ...
+            (times(2, 1) - objects) / (times(2, 2) - objects));
     fprintf('Target, 10 times to export: %s. For both: %s\n', ...
             verdict(gains(1) >= 10, onRealGpu), verdict(gains(3) >= 10, onRealGpu));
 end

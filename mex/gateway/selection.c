@@ -100,6 +100,13 @@ static const Node *child_at(const Node *parent, const char *step) {
   return child;
 }
 
+/* s(1), of a struct array that has one element and so travels as a map. */
+static bool is_only_element(const Node *node, const char *step) {
+  bool is_struct = node->kind == GPUFERRY_NODE_MAP && !has_class(node, MATLAB_CLASS) && node->first_child &&
+                   is_field_name(node->first_child->name);
+  return is_struct && strcmp(step, "1") == 0 && !child_at(node, step);
+}
+
 /* Positions count from 1, but a map's keys are what they are. Gives the node at the end, or NULL if there is
  * none, which the library then explains. */
 static const Node *count_from_0(Path *path, const Node *node) {
@@ -107,14 +114,12 @@ static const Node *count_from_0(Path *path, const Node *node) {
   for (size_t i = 0; i < path->length; i++) {
     const char *step = path->steps[i];
     long long position = 0;
-    if (node && is_integer(step, &position) && node->kind == GPUFERRY_NODE_LIST) {
+    if (node && is_only_element(node, step))
+      continue;
+    if (node && node->kind == GPUFERRY_NODE_LIST && is_integer(step, &position)) {
       if (position < 1)
         fail(GPUFERRY_INVALID_ARGUMENT, "'Path' has the position %lld, but positions count from 1", position);
       step = digits_of(position - 1);
-    } else if (node && position == 1 && node->kind == GPUFERRY_NODE_MAP && !child_at(node, step) &&
-               is_integer(step, &position) && node->first_child && is_field_name(node->first_child->name) &&
-               !has_class(node, MATLAB_CLASS)) {
-      continue; /* s(1), of a struct array that has one element */
     }
     path->steps[kept++] = step;
     node = node ? child_at(node, step) : NULL;

@@ -48,7 +48,15 @@ __attribute__((destructor)) static void fail_on_leak(void) {
   }
 }
 
+/* What mxGPUIsValidGPUData found, until the next call. Octave is slow to give an object's class and property.
+ */
+static struct {
+  const mxArray *object;
+  mxgpu_storage *storage;
+} checked;
+
 static void begin(const char *function) {
+  checked.object = NULL;
   if (!initialized)
     mxgpu_raise("mxgpu:misuse", "%s was called before mxInitGPU", function);
   mxgpu_enter();
@@ -101,17 +109,23 @@ int mxIsGPUArray(const mxArray *array) {
 }
 
 int mxGPUIsValidGPUData(const mxArray *array) {
-  return mxIsGPUArray(array) && mxgpu_storage_is_valid(storage_of_object(array));
+  if (!mxIsGPUArray(array))
+    return false;
+  mxgpu_storage *storage = storage_of_object(array);
+  checked.storage = storage;
+  checked.object = mxgpu_storage_is_valid(storage) ? array : NULL;
+  return checked.object != NULL;
 }
 
 const mxGPUArray *mxGPUCreateFromMxArray(const mxArray *array) {
+  mxgpu_storage *storage = checked.object == array ? checked.storage : NULL;
   begin(__func__);
   mxArray *object = (mxArray *)array;
-  if (!mxIsGPUArray(array)) {
+  if (!storage && !mxIsGPUArray(array)) {
     mxArray *host = object;
     mexCallMATLAB(1, &object, 1, &host, "gpuArray");
   }
-  mxgpu_storage *storage = storage_of_object(object);
+  storage = storage ? storage : storage_of_object(object);
   mxgpu_storage_require_valid(storage);
   storage->references++;
   return wrap(storage, false);

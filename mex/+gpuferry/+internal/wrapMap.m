@@ -3,7 +3,7 @@ function value = wrapMap(words, keys, values)
     %   WORDS are the class's name, key type and value type, or ''. Each key is text or an int64.
 
     isText = cellfun('isclass', keys, 'char');
-    if strcmp(words{1}, 'Learnables') && exist('table') && all(isText) %#ok<EXIST>
+    if strcmp(words{1}, 'Learnables') && all(isText) && gpuferry.internal.hasClass('table')
         layers = regexprep(keys(:), '\.[^.]*$', '');
         parameters = regexprep(keys(:), '^.*\.', '');
         value = table(string(layers), string(parameters), values(:), ...
@@ -17,7 +17,7 @@ function value = wrapMap(words, keys, values)
     if ~strcmp(valueType, 'char') % a fold or a concatenation can change class and size
         isUniform = isUniform && all(cellfun('prodofsize', values) == 1);
     end
-    if strcmp(words{1}, 'dictionary') && exist('dictionary') %#ok<EXIST>
+    if strcmp(words{1}, 'dictionary') && gpuferry.internal.hasClass('dictionary')
         value = asDictionary(keys, keyType, values, valueType, isUniform);
         return
     end

@@ -16,7 +16,8 @@ function value = wrapValue(form, kind, content, detail)
         value = gpuferry.internal.wrapMap(words, detail, content);
     elseif strcmp(words{1}, 'char')
         value = asChar(content, str2double(words(2:end)));
-    elseif ~any(strcmp(words{1}, {'string', 'missing', 'dlarray'})) || ~exist(words{1}) %#ok<EXIST>
+    elseif ~any(strcmp(words{1}, {'string', 'missing', 'dlarray'})) || ...
+            ~gpuferry.internal.hasClass(words{1})
         return
     elseif strcmp(words{1}, 'string')
         value = asString(content);
