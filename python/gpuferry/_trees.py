@@ -111,7 +111,7 @@ def to_allocate(x: Any, dtype: object, device: object, is_root: bool) -> tuple[o
     """The shape, dtype and device of the array that `x` stands for, if it stands for one."""
     if _sparse.is_sparse(x):
         raise invalid("a sparse array can't be allocated, since its size depends on its values")
-    if _is_shape(x, is_root) and (is_root or dtype is not None):
+    if _is_shape(x, is_root) and (is_root or dtype is not None or (x and isinstance(x, tuple))):
         if dtype is not None and device is not None:
             return x, dtype, device
         if not hasattr(x, "dtype"):
