@@ -7,6 +7,7 @@ import gpuferry
 import numpy as np
 import pytest
 from support import ON_REAL_GPU, Placed, assert_same, digits, framework, run
+from trees import assert_same_tree, map_leaves
 
 PEER = Path(os.environ["GPUFERRY_TEST_BUILD"], "tests", "python", "python_peer")
 KIT = Path(os.environ["GPUFERRY_TEST_MATLAB"])
@@ -83,3 +84,72 @@ def test_a_gpuarray_goes_to_pytorch_and_back():
             assert(isa(A, 'gpuArray') && isequal(gather(A), pair{{2}}), pair{{1}});
         end
     """)
+
+
+def random_tree(random, depth):
+    """A tree to export, the same as it is to arrive, and as M code."""
+    kind = random.integers(4) if depth == 0 else random.integers(4, 7)
+    if kind < 3:
+        shape = random.integers(2, 4, random.integers(2, 4))
+        dtype, name = [("f4", "single"), ("f8", "double"), ("i2", "int16"), ("?", "logical")][
+            random.integers(4)
+        ]
+        x = np.array(random.integers(3, size=shape), dtype, order=random.choice(["C", "F"]))
+        code = f"{name}(reshape({x.astype(int).ravel('F').tolist()}, {shape.tolist()}))"
+        return (Placed(x, "cuda"), x, f"gpuArray({code})") if kind else (x, x, code)
+    if kind == 3:
+        text = "".join(random.choice(list("aß %\\"), 3))
+        return text, text, f"'{text}'"
+    count = random.integers(1, 4)
+    given, expected, codes = zip(
+        *(random_tree(random, random.integers(depth)) for _ in range(count)), strict=True
+    )
+    cell = "{" + ", ".join(codes) + "}"
+    if kind == 4:
+        return given, list(expected), cell
+    keys = (
+        random.permutation(["w", "bias", "Z9"])[:count].tolist() if kind == 5 else ["a.b", "c d", "e"][:count]
+    )
+    names = "{" + ", ".join(map(repr, keys)) + "}"
+    code = f"cell2struct({cell}, {names}, 2)" if kind == 5 else f"mapOf({names}, {cell})"
+    return dict(zip(keys, given, strict=True)), dict(zip(keys, expected, strict=True)), code
+
+
+def test_random_trees_go_between_matlab_and_python():
+    random = np.random.default_rng(15)
+    trees = [random_tree(random, 4) for _ in range(20)]
+    code = "mapOf = @(keys, values) containers.Map(keys, values, 'UniformValues', false);"
+    for at, (given, _, literal) in enumerate(trees):
+        gpuferry.export_array(given, f"python/{at}")
+        code += f"""tree = {literal}; expectTree(gpuferry.importArray('python/{at}'), tree);
+            gpuferry.exportArray(tree, 'Name', 'matlab/{at}');"""
+    octave(code)
+    for at, (given, expected, _) in enumerate(trees):
+        assert_same_tree(gpuferry.import_array(f"matlab/{at}"), expected)
+        blank = map_leaves(lambda leaf: leaf if isinstance(leaf, str) else np.zeros_like(leaf), expected)
+        assert_same_tree(
+            gpuferry.reduce("max", [f"matlab/{at}", gpuferry.export_array(given)], out=blank), expected
+        )
+
+
+def test_what_only_one_of_matlab_and_python_has_arrives_as_the_manual_says():
+    scipy = framework("scipy.sparse")
+    matrix = np.array([[0, 2.5, 0], [1, 0, 3]])
+    gpuferry.export_array({"n": 3, "no": None, "yes": True, "s": scipy.csr_array(matrix)}, "python")
+    octave("""
+        s = sparse([0 2.5 0; 1 0 3]);
+        expectTree(gpuferry.importArray('python'), struct('n', 3, 'no', [], 'yes', true, 's', s));
+        learnables = table({'fc'}, {'Weights'}, {digits}, 'VariableNames', {'Layer', 'Parameter', 'Value'});
+        gpuferry.exportArray({{'a', 'b', 'c'; 'd', 'e', 'f'}, struct('n', {1; 2}), learnables, cell(0, 3)}, 'Name', 'tree');
+        gpuferry.exportArray({s, s(2, :), s(:, 1), sparse(2, 2)}, 'Name', 'sparse');
+        gpuferry.exportArray(dlarray(digits, 'SSC'), 'Name', 'dlarray');
+    """)
+    rows, records = [list("abc"), list("def")], [{"n": np.array([[n]])} for n in (1.0, 2.0)]
+    assert_same_tree(gpuferry.import_array("tree"), [rows, records, {"fc.Weights": digits()}, []])
+    all_expected = [matrix, matrix[1:], matrix[:, :1], np.zeros((2, 2))]
+    for found, expected in zip(gpuferry.import_array("sparse"), all_expected, strict=True):
+        assert type(found) is scipy.csc_array
+        assert_same(found.toarray(), expected)
+    assert gpuferry.describe("dlarray").shape == (2, 3, 4)
+    for keywords in ({}, {"to": "numpy"}, {"copy": False}, {"out": 0 * digits()}):
+        assert_same(gpuferry.import_array("dlarray", **keywords), digits())
