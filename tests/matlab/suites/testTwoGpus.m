@@ -56,6 +56,29 @@ function withPeerAccessTheReadIsDirect()
     expectSuccess(child);
 end
 
+function aTreeReachesAnotherGpuByEitherRoute()
+    make = 'tree = @(k) struct(''a'', {place(k * magic(600)), ''x''}, ''b'', {k, place(k * 1i)});';
+    for each = {'none', 'staged'; 'all', 'peer'}'
+        machine = sprintf('GPUFERRY_SIM_PEER=%s GPUFERRY_SPACE=$GPUFERRY_SPACE-%s', each{:});
+        child = Process({make
+                         'key = gpuferry.exportArray(tree(1), ''Lifetime'', ''process'');'
+                         'gpuDevice(2);'
+                         'expectTree(gpuferry.importArray(key), tree(1));'
+                         ['expectRoutes(''' each{2} ''', ''host'');']
+                         'expectTree(gpuferry.sum({key, key}, ''Weights'', [1 2]), tree(3));'
+                         'box = gpuferry.importArray(key, ''Path'', {1, ''a''}, ''Part'', {2, 3});'
+                         'A = magic(600); expectArray(box, A(2, 3));'}, machine);
+        expectSuccess(child);
+    end
+end
+
+function aProcessWithNoGpuGetsATreeOnTheHost()
+    gpuferry.exportArray({gpuArray(magic(600)), gpuArray(speye(2))}, 'Name', 'n');
+    reader = Process({'tree = gpuferry.importArray(''n'', ''Release'', true);'
+                      'expectTree(tree, {magic(600), speye(2)});'}, 'CUDA_VISIBLE_DEVICES=');
+    expectSuccess(reader);
+end
+
 function hostArraysNeverStartCuda()
     child = Process({'gpuferry.sum(gpuferry.exportArray(magic(3)), ''Release'', true);'
                      'assert(isempty(strfind(fileread(''/proc/self/maps''), ''libcuda'')));'});
