@@ -12,6 +12,15 @@
 %   accumulate  - Add an array or a tree to a running total.
 %   collect     - Take the value of a running total, and empty it.
 %
+% Groups, for iteration
+%   Group       - Join processes that reduce, gather and send arrays among themselves.
+%
+% Queues, for pipelines
+%   newQueue    - Start a queue, which hands each value to exactly one taker, oldest first.
+%   put         - Add a copy of an array or a tree to the back of a queue.
+%   take        - Remove the oldest value from a queue, and return it.
+%   closeQueue  - Tell a queue's takers that no more values will come.
+%
 % More than one machine
 %   newClusterId  - Make the id by which the ranks of a cluster find each other.
 %   joinCluster   - Become one rank of a cluster, and wait for the others.
@@ -19,7 +28,8 @@
 %   closeCluster  - Leave a cluster, and free its GPU memory.
 %
 % Memory
-%   list        - The exports and totals in a space.
+%   temporarySpace - Make a space for one run, which leaves nothing behind.
+%   list        - The exports, totals and queues in a space.
 %   describe    - The type and size of an export or total, without reading it.
 %   release     - End exports and totals, and free their memory.
 %   clear       - Release everything, or everything whose name starts with a prefix.

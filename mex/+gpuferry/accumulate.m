@@ -7,6 +7,9 @@ function accumulate(varargin)
     %
     %   gpuferry.accumulate(TOTAL, A, OPTION, VALUE, ...) takes these options:
     %     'Weight'    For a sum or a mean, this addition's weight. Default: 1.
+    %     'Id'        An integer, such as the loop's index. An addition whose id the total
+    %                 already has changes nothing, so an iteration that parfor repeats counts
+    %                 once. Collecting forgets the ids.
     %     'Timeout'   Seconds, or a duration, to wait for a total of that name, up to Inf.
     %                 Default: 0.
     %     'Route'     The routes to prepare for. 'host' adds a gpuArray in host memory; a list

@@ -1,13 +1,13 @@
 function exports = list(varargin)
-    % LIST The exports and totals in a space.
+    % LIST The exports, totals and queues in a space.
     %   gpuferry.list prints them as a table, oldest first.
     %
     %   EXPORTS = gpuferry.list returns a struct array instead, with these fields:
     %     key          the name, or else the ticket
     %     ticket
     %     name         empty if it has none
-    %     type         such as 'single', 'complex double' or 'tree'
-    %     size         for a tree, [LEAVES 1]
+    %     type         such as 'single', 'complex double', 'tree' or 'queue'
+    %     size         for a tree, [LEAVES 1], and for a queue [DEPTH 1]
     %     bytes        for a total, those of all its processes' partial results
     %     place        where the bytes lie: 'host', or a GPU's UUID
     %     ageSeconds
@@ -16,6 +16,9 @@ function exports = list(varargin)
     %     exporterPid
     %     operation    a total's, such as 'sum', or 'branches' if each has its own; else empty
     %     count        a total's additions since it was last collected
+    %     depth        how many values a queue holds
+    %     capacity     a queue's, which may be Inf; else 0
+    %     closed       true for a queue that is
     %
     %   ... = gpuferry.list(PREFIX) takes only those whose name starts with PREFIX.
     %

@@ -6,18 +6,16 @@ function stack = parfevalStack(runs)
     %     parpool('Processes');
     %     stack = parfevalStack(8);
 
-    % With a prefix of this run's own, the cleanup finds results whose tickets never came back.
-    [~, job] = fileparts(tempname);
-    cleanup = onCleanup(@() gpuferry.clear([job '/']));
+    % After an error or Ctrl-C, results whose tickets never came back end with the space.
+    [space, cleanup] = gpuferry.temporarySpace; %#ok<ASGLU>
 
     for k = runs:-1:1
-        futures(k) = parfeval(@simulate, 1, job, k);
+        futures(k) = parfeval(@simulate, 1, space, k);
     end
     tickets = fetchOutputs(futures, 'UniformOutput', false);
-    stack = gpuferry.cat(3, tickets);
+    stack = gpuferry.cat(3, tickets, 'Space', space);
 end
 
-function ticket = simulate(job, k)
-    ticket = gpuferry.exportArray(toGpuIfAny(walkCounts(k)), ...
-                                  'Name', sprintf('%s/%d', job, k), 'Lifetime', 'space');
+function ticket = simulate(space, k)
+    ticket = gpuferry.exportArray(toGpuIfAny(walkCounts(k)), 'Space', space);
 end

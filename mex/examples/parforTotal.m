@@ -5,12 +5,13 @@ function counts = parforTotal(runs)
     %     parpool('Processes');
     %     imagesc(parforTotal(10000));
 
-    % The cleanup frees the total even after an error or Ctrl-C.
-    total = gpuferry.newTotal('sum');
-    cleanup = onCleanup(@() gpuferry.release(total));
+    % The space ends with this function, also after an error or Ctrl-C.
+    [space, cleanup] = gpuferry.temporarySpace; %#ok<ASGLU>
+    total = gpuferry.newTotal('sum', 'Space', space);
 
+    % With its id, an iteration counts once even if parfor repeats it after losing a worker.
     parfor k = 1:runs
-        gpuferry.accumulate(total, toGpuIfAny(walkCounts(k)));
+        gpuferry.accumulate(total, toGpuIfAny(walkCounts(k)), 'Id', k, 'Space', space);
     end
-    counts = gpuferry.collect(total, runs);
+    counts = gpuferry.collect(total, runs, 'Space', space);
 end

@@ -17,22 +17,21 @@ function [picture, file] = reconstruct(original, file)
     workers = 4;
     angles = (0:179) * pi / 180;
 
-    % Names need no channel between the processes. The job's own prefix keeps two runs apart.
-    [~, job] = fileparts(tempname);
-    parts = arrayfun(@(k) sprintf('%s/part/%d', job, k), 1:workers, 'UniformOutput', false);
-    inputs = {[job '/original'], [job '/angles']};
-    cleanup = onCleanup(@() gpuferry.release([inputs, parts]));
-    gpuferry.exportArray(full(double(original)), 'Name', inputs{1}, 'Lifetime', 'process');
-    gpuferry.exportArray(angles, 'Name', inputs{2}, 'Lifetime', 'process');
+    % Names need no channel between the processes. The space keeps two runs apart, and ends with
+    % this function, also after an error or Ctrl-C.
+    [space, cleanup] = gpuferry.temporarySpace; %#ok<ASGLU>
+    parts = arrayfun(@(k) sprintf('part/%d', k), 1:workers, 'UniformOutput', false);
+    gpuferry.exportArray(full(double(original)), 'Name', 'original', 'Space', space);
+    gpuferry.exportArray(angles, 'Name', 'angles', 'Space', space);
 
     for k = 1:workers
-        startWorker(sprintf('exportShare(''%s'', %d, %d)', job, k, workers));
+        startWorker(sprintf('exportShare(''%s'', %d, %d)', space, k, workers));
     end
     started = tic;
     expected = backProject(full(double(original)), angles) / numel(angles);
 
     % No worker has more to do than this process just did.
-    total = gpuferry.sum(parts, 'Timeout', 120 + workers * toc(started), 'Release', true);
+    total = gpuferry.sum(parts, 'Timeout', 120 + workers * toc(started), 'Space', space);
     routes = gpuferry.lastRoutes;
     fprintf('Summed %d parts into a %s, by route: %s\n', workers, class(total), strjoin(routes));
     picture = toHost(total) / numel(angles);
@@ -44,23 +43,6 @@ function [picture, file] = reconstruct(original, file)
 
     file = writePicture(picture, file);
     fprintf('Wrote %s\n', file);
-end
-
-function startWorker(code)
-    if exist('OCTAVE_VERSION', 'builtin')
-        command = sprintf('"%s" --norc --no-history --quiet --eval', ...
-                          fullfile(matlabroot, 'bin', 'octave-cli'));
-        % Octave takes gpuferry.sum and gpuferry.cat for rivals of its own sum and cat.
-        prelude = 'warning(''off'', ''Octave:shadowed-function'');';
-    else
-        command = sprintf('"%s" -batch', fullfile(matlabroot, 'bin', 'matlab'));
-        prelude = '';
-    end
-
-    % Folders reach the worker through the environment, where they need no quoting.
-    folders = {fileparts(mfilename('fullpath')), fileparts(fileparts(which('gpuferry.sum')))};
-    setenv('RECONSTRUCT_PATH', strjoin(folders, pathsep));
-    system(sprintf('%s "%s addpath(getenv(''RECONSTRUCT_PATH'')); %s" &', command, prelude, code));
 end
 
 function file = writePicture(picture, file)

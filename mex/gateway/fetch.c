@@ -26,7 +26,7 @@ static bool was_closed(Call *call) {
   return call->is_pending;
 }
 
-typedef enum { ARRAY_ONLY, WITH_TICKET, WITH_COUNT } Outputs;
+typedef enum { ARRAY_ONLY, WITH_TICKET, WITH_COUNT, FROM_QUEUE } Outputs;
 
 /* Takes the status of preparing. The commit comes last, so a failure of any step releases nothing. */
 static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
@@ -42,8 +42,8 @@ static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
     fail(GPUFERRY_MISMATCH, "'Slice' is for plain arrays, and this is a tree. Use 'Path' and 'Part'");
   bool wants_gpu =
       call->location == LOCATION_AUTO ? like.device != GPUFERRY_HOST : call->location == LOCATION_GPU;
-  if (outputs == WITH_COUNT && wants_gpu && !gpu_is_quick_to_ask()) {
-    /* A sealed total would keep its adders waiting meanwhile. */
+  if ((outputs == WITH_COUNT || outputs == FROM_QUEUE) && wants_gpu && !gpu_is_quick_to_ask()) {
+    /* A sealed total would keep its adders waiting meanwhile, and a queue's value its other takers. */
     close_prepared();
     (void)gpu_obstacle();
     call->is_pending = true;
@@ -72,6 +72,8 @@ static void deliver(Call *call, gpuferry_status status, Outputs outputs) {
     call->outputs[1] = mxCreateDoubleScalar((double)count);
   if (outputs == WITH_COUNT || (call->options.flags & GPUFERRY_RELEASE))
     look_for_ctrl_c(call);
+  else if (outputs == FROM_QUEUE)
+    always_look_for_ctrl_c(call);
   if (!was_closed(call))
     check(gpuferry_prepared_commit(prepared));
 }
@@ -131,4 +133,11 @@ void run_collect(Call *call) {
   uint64_t expected = to_expected_count(call->optional);
   deliver(call, gpuferry_prepare_collect(space_of(call), key, expected, waiting_options(call), &prepared),
           WITH_COUNT);
+}
+
+void run_take(Call *call) {
+  const char *key = to_one_key(call->arguments[0]);
+  if (!call->has_timeout)
+    call->timeout_seconds = mxGetInf();
+  deliver(call, gpuferry_prepare_take(space_of(call), key, waiting_options(call), &prepared), FROM_QUEUE);
 }

@@ -11,6 +11,7 @@ void run_sum(Call *call);
 void run_reduce(Call *call);
 void run_cat(Call *call);
 void run_collect(Call *call);
+void run_take(Call *call);
 
 END_HIDDEN
 

@@ -3,6 +3,7 @@
  *   [id, first, second] = gateway(command, arguments..., options...)       id is 0 unless the call is pending
  *   [id, first, second] = gateway(id, command, arguments..., options...)   goes on with a pending call
  *   gateway(id)                                                            ends it, pending or not
+ *   gateway(owner)                                                         ends its group or temporary space
  *   gateway()                                                              frees what a jump left behind */
 #include <string.h>
 
@@ -11,9 +12,12 @@
 #include "errors.h"
 #include "fetch.h"
 #include "gpu.h"
+#include "groups.h"
 #include "keys.h"
+#include "members.h"
 #include "numbers.h"
 #include "options.h"
+#include "queues.h"
 #include "reports.h"
 #include "spaces.h"
 #include "waits.h"
@@ -33,7 +37,7 @@ typedef struct Command {
   const char *usage;
   void (*run)(Call *);
   int argument_count;
-  enum { NO_OPTIONAL, OPTIONAL_TEXT, OPTIONAL_NUMBER } optional;
+  enum { NO_OPTIONAL, OPTIONAL_TEXT, OPTIONAL_NUMBER, OWN_SORTING } optional;
   int32_t options;
 } Command;
 
@@ -50,6 +54,8 @@ static void run_gpu_library_obstacle(Call *call) {
   call->outputs[0] = mxCreateString(obstacle ? obstacle : "");
 }
 
+static void run_new_owner(Call *call) { call->outputs[0] = mxCreateDoubleScalar((double)new_owner_id()); }
+
 static const Command COMMANDS[] = {
     {"exportArray", "A", run_export, 1, NO_OPTIONAL, MAKE_OPTIONS | OPTION_ROUTE},
     {"importArray", "key", run_import, 1, NO_OPTIONAL,
@@ -59,8 +65,18 @@ static const Command COMMANDS[] = {
     {"cat", "dim, keys", run_cat, 2, NO_OPTIONAL, FETCH_OPTIONS},
     {"newTotal", "operation", run_new_total, 0, OPTIONAL_TEXT, MAKE_OPTIONS | OPTION_TYPE},
     {"accumulate", "total, A", run_accumulate, 2, NO_OPTIONAL,
-     OPTION_TIMEOUT | OPTION_ROUTE | OPTION_SPACE | OPTION_WEIGHT},
+     OPTION_TIMEOUT | OPTION_ROUTE | OPTION_SPACE | OPTION_WEIGHT | OPTION_ID},
     {"collect", "total, count", run_collect, 1, OPTIONAL_NUMBER, FETCH_OPTIONS},
+    {"newQueue", "", run_new_queue, 0, NO_OPTIONAL, MAKE_OPTIONS | OPTION_CAPACITY},
+    {"put", "queue, A", run_put, 2, NO_OPTIONAL, OPTION_TIMEOUT | OPTION_ROUTE | OPTION_SPACE},
+    {"take", "queue", run_take, 1, NO_OPTIONAL, FETCH_OPTIONS & ~OPTION_RELEASE},
+    {"closeQueue", "queue", run_close_queue, 1, NO_OPTIONAL, OPTION_TIMEOUT | OPTION_SPACE},
+    {"newOwner", "", run_new_owner, 0, NO_OPTIONAL, 0},
+    {"temporarySpace", "", run_temporary_space, 1, NO_OPTIONAL, 0},
+    {"Group", "name, index, size", run_join_group, 4, NO_OPTIONAL, OPTION_TIMEOUT | OPTION_SPACE},
+    {"Group.shrink", "g", run_shrink_group, 2, NO_OPTIONAL, OPTION_TIMEOUT},
+    {"groupCall", "", run_group_call, 2, OWN_SORTING, 0},
+    {"groupRefuse", "", run_group_refuse, 3, NO_OPTIONAL, 0},
     {"newClusterId", "", run_new_cluster_id, 0, NO_OPTIONAL, 0},
     {"joinCluster", "id, rank, size", run_join_cluster, 3, NO_OPTIONAL, OPTION_TIMEOUT},
     {"reduceCluster", "id, operation, keys", run_reduce_cluster, 3, NO_OPTIONAL, FETCH_OPTIONS | OPTION_ROOT},
@@ -78,6 +94,7 @@ static const Command COMMANDS[] = {
 static void unload(void) {
   run_deferred();
   end_all_waits();
+  leave_groups();
   close_clusters();
   close_spaces();
 }
@@ -107,7 +124,7 @@ static bool starts_with_optional(const Command *command, const mxArray *const *r
 
 static void sort_inputs(Call *call, const Command *command, const mxArray *const *inputs, int count) {
   int option_count = count - command->argument_count;
-  if (option_count < 0 || (option_count > 0 && command->options == 0))
+  if (option_count < 0 || (option_count > 0 && command->options == 0 && command->optional != OWN_SORTING))
     fail(GPUFERRY_INVALID_ARGUMENT, "too %s arguments. Call gpuferry.%s(%s)",
          option_count < 0 ? "few" : "many", command->name, command->usage);
   call->arguments = inputs;
@@ -115,6 +132,11 @@ static void sort_inputs(Call *call, const Command *command, const mxArray *const
   call->options.flags = GPUFERRY_SATURATE | GPUFERRY_OMIT_NAN; /* MATLAB's own arithmetic */
   call->options.flags |= GPUFERRY_ANY_ORDER | GPUFERRY_FLOAT8 | GPUFERRY_TREES;
   const mxArray *const *rest = inputs + command->argument_count;
+  if (command->optional == OWN_SORTING) {
+    call->further = rest;
+    call->further_count = option_count;
+    return;
+  }
   if (starts_with_optional(command, rest, option_count)) {
     call->optional = *rest++;
     option_count--;
@@ -150,12 +172,16 @@ void mexFunction(int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
     if (call.id != 0) {
       end_wait(call.id);
       abandon_cluster(call.id);
+      end_waits_of(call.id);
+      leave_group(call.id);
+      end_temporary_space(call.id);
     }
     return;
   }
 
   const Command *command = find_command(prhs[0]);
   if (resume_wait(&call)) {
+    drop_ended_spaces();
     sort_inputs(&call, command, prhs + 1, nrhs - 1);
     run_and_clean_up(command->run, &call);
   }

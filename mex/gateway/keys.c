@@ -39,6 +39,8 @@ void run_accumulate(Call *call) {
 /* One bad key doesn't keep the others' memory alive: all are tried, and the last failure is raised. */
 void run_release(Call *call) {
   TextList keys = to_key_list_without_gaps(call->arguments[0]);
+  if (keys.count > 0 && space_has_ended(call)) /* and they with it */
+    return;
   Progress *progress = &call->progress;
   while (progress->done < keys.count) {
     gpuferry_status status =

@@ -35,6 +35,23 @@ int32_t to_rank(const mxArray *value, const char *what) {
   return (int32_t)number;
 }
 
+int64_t to_int64(const mxArray *value, const char *what) {
+  value = gathered(value);
+  double number = to_number(value);
+  double magnitude = number < 0 ? -number : number;
+  if (is_count(magnitude) && magnitude < MAX_EXACT_COUNT) /* to which flintmax + 1 is rounded */
+    return (int64_t)number;
+  mxClassID class_id = magnitude > 0 ? mxGetClassID(value) : mxUNKNOWN_CLASS;
+  if (class_id == mxINT64_CLASS || (class_id == mxUINT64_CLASS && *(const int64_t *)mxGetData(value) >= 0))
+    return *(const int64_t *)mxGetData(value);
+  fail(GPUFERRY_INVALID_ARGUMENT, "%s must be one whole number: below flintmax, or else an int64", what);
+}
+
+uint64_t to_owner(const mxArray *value) {
+  double number = to_number(value);
+  return is_count(number) ? (uint64_t)number : 0;
+}
+
 uint64_t to_expected_count(const mxArray *value) {
   if (!value)
     return 0;

@@ -13,6 +13,10 @@ double to_number(const mxArray *value);
 /* For 'Timeout', which may also be a duration. */
 double to_seconds(const mxArray *value);
 int32_t to_rank(const mxArray *value, const char *what);
+/* Exactly, also beyond flintmax if it is an int64 or a uint64. */
+int64_t to_int64(const mxArray *value, const char *what);
+/* The id by which M code owns a group or a temporary space. 0, which owns nothing, for anything else. */
+uint64_t to_owner(const mxArray *value);
 /* 0, which takes what is there, if value is NULL or empty. */
 uint64_t to_expected_count(const mxArray *value);
 

@@ -25,6 +25,11 @@ static const Word OPTION_WORDS[] = {
     {"Part", OPTION_PART},
     {"At", OPTION_AT},
     {"Size", OPTION_SIZE},
+    {"Id", OPTION_ID},
+    {"Capacity", OPTION_CAPACITY},
+    {"Root", OPTION_GROUP_ROOT},
+    {"Dim", OPTION_DIM},
+    {"Tag", OPTION_TAG},
     {NULL, 0},
 };
 
@@ -81,6 +86,7 @@ static void set_option(Call *call, int32_t option, const mxArray *value) {
     break;
   case OPTION_TIMEOUT:
     call->timeout_seconds = to_seconds(value);
+    call->has_timeout = true;
     break;
   case OPTION_AFTER: {
     /* Empty means no ticket yet, so that a loop's first round needs no special case. */
@@ -123,6 +129,24 @@ static void set_option(Call *call, int32_t option, const mxArray *value) {
     break;
   case OPTION_SIZE:
     call->size = value;
+    break;
+  case OPTION_ID: {
+    int64_t *id = mxMalloc(sizeof *id);
+    *id = to_int64(value, "'Id'");
+    call->options.id = id;
+    break;
+  }
+  case OPTION_CAPACITY:
+    call->capacity = value;
+    break;
+  case OPTION_GROUP_ROOT:
+    call->group_root = value;
+    break;
+  case OPTION_DIM:
+    call->dim = value;
+    break;
+  case OPTION_TAG:
+    call->tag = value;
     break;
   case OPTION_SPACE:
     call->space_name = to_text(value, "'Space'");

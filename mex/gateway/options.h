@@ -26,7 +26,12 @@ enum {
   OPTION_PATH = 1 << 14,
   OPTION_PART = 1 << 15,
   OPTION_AT = 1 << 16,
-  OPTION_SIZE = 1 << 17
+  OPTION_SIZE = 1 << 17,
+  OPTION_ID = 1 << 18,
+  OPTION_CAPACITY = 1 << 19,
+  OPTION_GROUP_ROOT = 1 << 20,
+  OPTION_DIM = 1 << 21,
+  OPTION_TAG = 1 << 22
 };
 
 extern const Word ROUTE_WORDS[];

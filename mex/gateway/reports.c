@@ -46,8 +46,8 @@ static const char *operation_of(const gpuferry_entry *entry) {
 }
 
 static mxArray *listed_size(const gpuferry_entry *entry) {
-  mwSize leaves[] = {(mwSize)entry->leaves, 1};
-  return entry->array.type == GPUFERRY_TREE ? size_row(2, leaves) : size_of(&entry->array);
+  mwSize leaves[] = {(mwSize)(entry->queue ? entry->depth : entry->leaves), 1};
+  return entry->queue || entry->array.type == GPUFERRY_TREE ? size_row(2, leaves) : size_of(&entry->array);
 }
 
 static gpuferry_listing *listing;
@@ -58,8 +58,9 @@ static void drop_listing(void) {
 }
 
 void run_list(Call *call) {
-  const char *fields[] = {"key",        "ticket",   "name",     "type",        "size",      "bytes", "place",
-                          "ageSeconds", "lifetime", "exporter", "exporterPid", "operation", "count"};
+  const char *fields[] = {"key",   "ticket",     "name",     "type",     "size",        "bytes",
+                          "place", "ageSeconds", "lifetime", "exporter", "exporterPid", "operation",
+                          "count", "depth",      "capacity", "closed"};
   const char *prefix = call->optional ? to_prefix(call->optional) : NULL;
   defer(drop_listing);
   if (!check_wait(call, gpuferry_list(space_of(call), prefix, waiting_options(call), &listing)))
@@ -71,7 +72,7 @@ void run_list(Call *call) {
     set_bytes(rows, i, "key", entry->name ? entry->name : entry->ticket);
     set_text(rows, i, "ticket", entry->ticket);
     set_bytes(rows, i, "name", entry->name ? entry->name : "");
-    set_text(rows, i, "type", element_type_of(entry->array.type)->name);
+    set_text(rows, i, "type", entry->queue ? "queue" : element_type_of(entry->array.type)->name);
     mxSetField(rows, (mwIndex)i, "size", listed_size(entry));
     set_number(rows, i, "bytes", (double)entry->size_bytes);
     set_text(rows, i, "place", entry->place);
@@ -81,6 +82,9 @@ void run_list(Call *call) {
     set_number(rows, i, "exporterPid", (double)entry->exporter_pid);
     set_text(rows, i, "operation", operation_of(entry));
     set_number(rows, i, "count", (double)entry->count);
+    set_number(rows, i, "depth", (double)entry->depth);
+    set_number(rows, i, "capacity", entry->queue && !entry->capacity ? mxGetInf() : (double)entry->capacity);
+    set_logical(rows, i, "closed", entry->queue == GPUFERRY_QUEUE_CLOSED);
   }
   call->outputs[0] = rows;
 }

@@ -214,3 +214,9 @@ bool take_words(Call *call, const mxArray *value, WordOf word_of, const void **w
   *words = tree;
   return is_taken;
 }
+
+gpuferry_tree *detach_taken_tree(void) {
+  gpuferry_tree *taken = tree;
+  tree = NULL;
+  return taken;
+}

@@ -16,6 +16,9 @@ bool take_value(Call *call, const mxArray *value, gpuferry_array *source);
 typedef const char *(*WordOf)(const mxArray *leaf);
 bool take_words(Call *call, const mxArray *value, WordOf word_of, const void **words);
 
+/* The tree that was taken last, or NULL. It then outlasts the next take, and the caller closes it. */
+gpuferry_tree *detach_taken_tree(void);
+
 END_HIDDEN
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "cleanup.h"
 #include "errors.h"
@@ -9,7 +10,7 @@
 
 typedef struct KeptWait {
   struct KeptWait *next;
-  uint64_t id;
+  uint64_t id, owner;
   gpuferry_wait *wait;
   Progress progress;
   bool has_looked; /* for Ctrl-C */
@@ -22,6 +23,8 @@ uint64_t new_call_id(void) {
   static uint64_t last;
   return ++last;
 }
+
+uint64_t new_owner_id(void) { return ((uint64_t)time(NULL) << 20) + new_call_id(); }
 
 int64_t timeout_ms_of(const Call *call) {
   double ms = call->timeout_seconds * 1000;
@@ -109,6 +112,7 @@ bool check_handover(Call *call, gpuferry_status status) {
     first_entry_wait = NULL;
   }
   kept_wait(call->id)->progress = call->progress;
+  kept_wait(call->id)->owner = call->owner;
   return false;
 }
 
@@ -120,13 +124,23 @@ bool resume_wait(Call *call) {
   return check_wait(call, gpuferry_wait_poll(kept->wait));
 }
 
+static void pause_no_time(void) {
+  mxArray *no_time = mxCreateDoubleScalar(0);
+  mexCallMATLAB(0, NULL, 1, &no_time, "pause");
+}
+
 void look_for_ctrl_c(const Call *call) {
   /* Only once, since a timer that calls gpuferry makes the read start over. */
   if (call->id == 0 || kept_wait(call->id)->has_looked)
     return;
   kept_wait(call->id)->has_looked = true;
-  mxArray *no_time = mxCreateDoubleScalar(0);
-  mexCallMATLAB(0, NULL, 1, &no_time, "pause");
+  pause_no_time();
+}
+
+void always_look_for_ctrl_c(const Call *call) {
+  if (call->id == 0)
+    pause_no_time();
+  look_for_ctrl_c(call);
 }
 
 void end_wait(uint64_t id) {
@@ -137,6 +151,14 @@ void end_wait(uint64_t id) {
   *link = ending->next;
   gpuferry_wait_close(ending->wait);
   free(ending);
+}
+
+void end_waits_of(uint64_t owner) {
+  for (KeptWait *kept = kept_waits, *next = NULL; kept; kept = next) {
+    next = kept->next;
+    if (kept->owner == owner)
+      end_wait(kept->id);
+  }
 }
 
 void end_all_waits(void) {

@@ -15,6 +15,8 @@ BEGIN_HIDDEN
 enum { SLICE_MS = 50 };
 
 uint64_t new_call_id(void);
+/* For M code to own something by. It is no call's, nor one from before the MEX file was loaded again. */
+uint64_t new_owner_id(void);
 /* The whole 'Timeout', rounded up. */
 int64_t timeout_ms_of(const Call *call);
 /* True for the first entry with this id, which it remembers until end_wait. */
@@ -30,8 +32,12 @@ bool check_handover(Call *call, gpuferry_status status);
 bool resume_wait(Call *call);
 /* Lets Ctrl-C jump out of the entry, if M code has arranged to end the call. Timer callbacks can run. */
 void look_for_ctrl_c(const Call *call);
+/* The same in any entry, for a call that holds nothing but what is deferred. */
+void always_look_for_ctrl_c(const Call *call);
 /* Cancels the call if it is pending, and forgets the id. */
 void end_wait(uint64_t id);
+/* The same for each call that check_handover kept for this owner. */
+void end_waits_of(uint64_t owner);
 void end_all_waits(void);
 
 END_HIDDEN

@@ -20,6 +20,9 @@ static const Phrase PHRASES[] = {
     {"is broken. Close it", "is broken. Leave it with gpuferry.closeCluster"},
     {"(`gpuferry rm --all`)", "(gpuferry.clear)"},
     {"Give the path to one", "Give the 'Path' to one"},
+    {"all_reduce", "allReduce"},
+    {"all_gather", "allGather"},
+    {"shrunk or closed", "shrunk or deleted"},
     {", from new buffers", ""},
     {". If this process has prepared a collect of it, commit or close that first", ""},
 };

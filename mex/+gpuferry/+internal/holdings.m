@@ -6,7 +6,10 @@ function text = holdings(exports)
         return
     end
     isTotal = ~cellfun('isempty', {exports.operation});
-    text = strjoin([counted(nnz(~isTotal), 'export'), counted(nnz(isTotal), 'total')], ' and ');
+    isQueue = strcmp({exports.type}, 'queue');
+    text = strjoin([counted(nnz(~isTotal & ~isQueue), 'export'), counted(nnz(isTotal), 'total'), ...
+                    counted(nnz(isQueue), 'queue')], ' and ');
+    text = regexprep(text, ' and (?=.* and )', ', ');
 
     bytes = [exports.bytes];
     onHost = strcmp({exports.place}, 'host');

@@ -25,6 +25,11 @@ function row = rowOf(entry)
     if strcmp(entry.type, 'tree')
         nouns = {'leaves', 'leaf'};
         extents = sprintf('%d %s ', entry.size(1), nouns{1 + (entry.size(1) == 1)});
+    elseif strcmp(entry.type, 'queue')
+        extents = sprintf('%d of %d ', entry.depth, entry.capacity);
+        if entry.closed
+            entry.type = 'closed queue';
+        end
     end
     place = entry.place(1:min(end, 12)); % enough of a UUID to tell GPUs apart
     row = {extents(1:end - 1), entry.type, gpuferry.internal.bytesText(entry.bytes), place, ...

@@ -8,11 +8,13 @@ function everyFunctionNamesItself()
     gpuferry.exportArray(place(1), 'Name', 'one');
     gpuferry.exportArray(place(single([1 2])), 'Name', 'two');
     tooLong = repmat('n', 1, 256);
-    cases = {'accumulate',    {'one', 1}
+    cases = {'Group',         {tooLong, 1, 1}
+             'accumulate',    {'one', 1}
              'cat',           {1, {'one', 'two'}}
              'cat',           {1, 'absent', 'Timeout', 0.12}
              'clear',         {tooLong}
              'closeCluster',  {1}
+             'closeQueue',    {'one'}
              'collect',       {'one'}
              'describe',      {'absent'}
              'devices',       {1}
@@ -24,12 +26,16 @@ function everyFunctionNamesItself()
              'lastRoutes',    {1}
              'list',          {tooLong}
              'newClusterId',  {1}
+             'newQueue',      {'Name', tooLong}
              'newTotal',      {'Name', tooLong}
+             'put',           {'one', 1}
              'reduce',        {'max', {'one', 'two'}}
              'reduceCluster', {'garbled', 'sum', 'one'}
              'release',       {'gpuferry:garbled'}
              'sum',           {{'one', 'two'}}
-             'sum',           {}};
+             'sum',           {}
+             'take',          {'one'}
+             'temporarySpace', {}};
     assert(isequal(unique(cases(:, 1))', setdiff(publicFunctions(), {'doctor', 'setup'})));
     for k = 1:size(cases, 1)
         name = ['gpuferry.' cases{k, 1}];

@@ -37,6 +37,7 @@ function signaturesAndHelpNameEveryOption()
     signatures = jsondecode(packageFile('../functionSignatures.json'));
     fields = strcat('gpuferry_', publicFunctions());
     listed = fieldnames(signatures)';
+    listed(strncmp(listed, 'gpuferry_Group_', 15)) = []; % its methods are in testGroups
     assert(~isempty(strfind(listed{1}, 'schemaVersion')));
     assert(isequal(sort(listed(2:end)), fields), 'it lists %s', strjoin(listed));
 
@@ -48,7 +49,8 @@ function signaturesAndHelpNameEveryOption()
         kinds = cellfun(@(input) input.kind, inputs, 'UniformOutput', false);
         names = cellfun(@(input) input.name, inputs, 'UniformOutput', false);
         options = names(strcmp(kinds, 'namevalue'));
-        if any(strcmp(name{1}, {'setup', 'devices', 'lastRoutes', 'newClusterId'}))
+        if any(strcmp(name{1}, {'setup', 'devices', 'lastRoutes', 'newClusterId', ...
+                                'temporarySpace'}))
             assert(isempty(inputs));
             continue
         elseif strcmp(name{1}, 'closeCluster')

@@ -66,6 +66,22 @@ classdef gpuArray < handle
             R = byWayOfHost(@double, varargin);
         end
 
+        function R = ctranspose(varargin)
+            R = byWayOfHost(@ctranspose, varargin);
+        end
+
+        function R = horzcat(varargin)
+            R = byWayOfHost(@horzcat, varargin);
+        end
+
+        function R = mrdivide(varargin)
+            R = byWayOfHost(@mrdivide, varargin);
+        end
+
+        function R = mtimes(varargin)
+            R = byWayOfHost(@mtimes, varargin);
+        end
+
         function R = int64(varargin)
             R = byWayOfHost(@int64, varargin);
         end
