@@ -4,5 +4,6 @@
 #pragma once
 
 #include "gpuferry/cluster.hpp"
+#include "gpuferry/group.hpp"
 #include "gpuferry/process.hpp"
 #include "gpuferry/space.hpp"

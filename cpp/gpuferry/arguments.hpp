@@ -63,6 +63,7 @@ public:
     if (std::isnan(ms))
       throw error(status::invalid_argument, "a timeout is NaN; pass gpuferry::forever to wait without end");
     raw_.timeout_ms = ms >= static_cast<double>(forever.count()) ? -1 : ms > 0 ? std::llround(ms) : 0;
+    has_timeout_ = true;
     return *this;
   }
   /// The cudaStream_t or CUstream that last used the caller's array. The default is all work in its context.
@@ -95,6 +96,9 @@ public:
   options &writable(bool on = true) noexcept { return flag(GPUFERRY_WRITABLE, on); }
   options &no_replace(bool on = true) noexcept { return flag(GPUFERRY_NO_REPLACE, on); }
   options &any_order(bool on = true) noexcept { return flag(GPUFERRY_ANY_ORDER, on); }
+  /// A group's collective may return while its last copy runs, ahead of the caller's later work. The target
+  /// must last until the group's next call has succeeded, or `finish`.
+  options &return_early(bool on = true) noexcept { return flag(GPUFERRY_RETURN_EARLY, on); }
 
   /// For a sum or a mean: one for each key, or for an addition just one.
   options &weights(std::vector<double> each) {
@@ -146,6 +150,14 @@ public:
   }
 
 private:
+  friend class delivery;
+  friend class group;
+
+  gpuferry_options c_options_with(std::int64_t default_timeout_ms) const noexcept {
+    gpuferry_options raw = c_options();
+    raw.timeout_ms = has_timeout_ ? raw.timeout_ms : default_timeout_ms;
+    return raw;
+  }
   template <class List, class Pointer>
   static void point_to(const List &list, Pointer &data, std::size_t &length) noexcept {
     length = list.size();
@@ -157,6 +169,7 @@ private:
   }
 
   gpuferry_options raw_{};
+  bool has_timeout_ = false;
   std::string after_;
   std::vector<double> weights_;
   std::shared_ptr<const key_list> path_;

@@ -2,6 +2,7 @@
 
 add_executable(gpuferry_cpp_tests main.cpp types.cpp calls.cpp clusters.cpp prepared.cpp ranges.cpp totals.cpp
                                   trees.cpp gpu_calls.cpp)
+target_sources(gpuferry_cpp_tests PRIVATE groups.cpp)
 gpuferry_compile_together(gpuferry_cpp_tests main.cpp)
 target_include_directories(gpuferry_cpp_tests SYSTEM PRIVATE "${DOCTEST_INCLUDE_DIR}")
 target_compile_options(gpuferry_cpp_tests PRIVATE ${GPUFERRY_WARNINGS} $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
