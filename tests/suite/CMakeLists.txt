@@ -24,6 +24,7 @@ set(promises
     groups_failures.cpp
     groups_messages.cpp
     groups_random.cpp
+    groups_storm.cpp
     groups_topologies.cpp
     guest.cpp
     lifetimes.cpp
