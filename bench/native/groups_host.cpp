@@ -1,10 +1,11 @@
-// An all-reduce of host arrays, in turns with Open MPI's. Under mpirun each process is one rank. Otherwise
-// the ranks are forked, and Open MPI is left out.
+// An all-reduce of host arrays, in turns with Open MPI's. Under mpirun each process is one rank. Otherwise it
+// starts the ranks itself, and Open MPI is left out.
 #include "ranks.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include <dlfcn.h>
 
@@ -182,26 +183,44 @@ Board &open_board(const std::string &name) {
   return *static_cast<Board *>(memory);
 }
 
+constexpr const char *own_rank_variable = "BENCH_RANK";
+
+// Each is a fresh program, as under mpirun. A child that is only forked looks for the driver in every call.
+bool start_ranks(const Settings &settings) {
+  return run_children([&](unsigned index) {
+    setenv(own_rank_variable, std::to_string(index).c_str(), 1);
+    execl("/proc/self/exe", "gpuferry_bench", "groups-host", settings.space.c_str(),
+          settings.rehearsal ? "--rehearse" : nullptr, nullptr);
+    std::perror("execl");
+    return false;
+  });
+}
+
 } // namespace
 } // namespace bench::groups::hosted
 
 bool bench::time_groups_host(const Settings &settings) {
-  using namespace groups;
-  const char *number = std::getenv("OMPI_COMM_WORLD_RANK"), *count = std::getenv("OMPI_COMM_WORLD_SIZE");
+  using namespace groups::hosted;
+  const char *number = std::getenv(own_rank_variable);
+  std::optional<OpenMpi> mpi;
+  if (const char *count = std::getenv("OMPI_COMM_WORLD_SIZE")) {
+    if (std::stoul(count) != worker_count)
+      throw std::runtime_error("mpirun must start " + std::to_string(worker_count) + " processes");
+    number = std::getenv("OMPI_COMM_WORLD_RANK");
+    mpi.emplace();
+  }
   if (!number)
-    return run_ranks(settings, [](Rank &rank) { hosted::time_sizes(rank, nullptr); });
-  if (!count || std::stoul(count) != worker_count)
-    throw std::runtime_error("mpirun must start " + std::to_string(worker_count) + " processes");
-  const hosted::OpenMpi mpi;
+    return start_ranks(settings);
   const std::string name = "/" + settings.space;
-  return run_rank(settings, hosted::open_board(name), static_cast<unsigned>(std::stoul(number)),
-                  [&](Rank &rank) {
-                    rank.meet();
-                    if (rank.index == 0) {
-                      shm_unlink(name.c_str());
-                      Record("machine").text("mpi", mpi.version()).print();
-                    }
-                    hosted::time_sizes(rank, &mpi);
-                    mpi.finish();
-                  });
+  const auto index = static_cast<unsigned>(std::stoul(number));
+  return groups::run_rank(settings, open_board(name), index, [&](groups::Rank &rank) {
+    rank.meet();
+    if (index == 0)
+      shm_unlink(name.c_str());
+    if (index == 0 && mpi)
+      Record("machine").text("mpi", mpi->version()).print();
+    time_sizes(rank, mpi ? &*mpi : nullptr);
+    if (mpi)
+      mpi->finish();
+  });
 }

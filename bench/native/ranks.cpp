@@ -75,12 +75,16 @@ bool run_rank(const Settings &settings, Board &board, unsigned index,
 
 bool run_ranks(const Settings &settings, const std::function<void(Rank &)> &work) {
   Board &board = *new (map_shared(sizeof(Board))) Board{};
+  return run_children([&](unsigned index) { return run_rank(settings, board, index, work); });
+}
+
+bool run_children(const std::function<bool(unsigned index)> &child) {
   std::vector<pid_t> pids;
   for (unsigned index = 0; index < worker_count; ++index) {
     pids.push_back(fork());
     require_system(pids.back() >= 0, "fork");
     if (pids.back() == 0)
-      _exit(run_rank(settings, board, index, work) ? 0 : 1);
+      _exit(child(index) ? 0 : 1);
   }
   bool succeeded = true;
   for (const pid_t pid : pids) {

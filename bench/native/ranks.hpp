@@ -69,6 +69,8 @@ bool run_rank(const Settings &settings, Board &board, unsigned index,
               const std::function<void(Rank &)> &work);
 // Runs it in `worker_count` children, so it must come before CUDA starts.
 bool run_ranks(const Settings &settings, const std::function<void(Rank &)> &work);
+// Forks `worker_count` children, and says whether all succeeded.
+bool run_children(const std::function<bool(unsigned index)> &child);
 
 // How often this thread has gone to sleep.
 long sleep_count();
