@@ -11,6 +11,7 @@ from . import _frameworks, _inputs, _native, _sparse, _trees  # noqa: F401 - no 
 from ._clusters import Cluster
 from ._errors import (
     ArgumentError,
+    ClosedError,
     Error,
     LostError,
     MismatchError,
@@ -18,12 +19,15 @@ from ._errors import (
     OutOfMemoryError,
     TimedOutError,
 )
+from ._groups import ANY
 from ._native import (
     Array,
     Buffer,
+    Group,
     accumulate,
     allocate,
     clear,
+    close_queue,
     collect,
     concat,
     describe,
@@ -33,23 +37,30 @@ from ._native import (
     last_routes,
     list_exports,
     new_cluster_id,
+    new_queue,
     new_total,
+    put,
     reduce,
     release,
     sum,
+    take,
 )
+from ._queues import drain, temporary_space
 from ._types import Description, Entry
 
 __version__: str = _native.VERSION
 
 __all__ = [
+    "ANY",
     "ArgumentError",
     "Array",
     "Buffer",
+    "ClosedError",
     "Cluster",
     "Description",
     "Entry",
     "Error",
+    "Group",
     "LostError",
     "MismatchError",
     "NotFoundError",
@@ -58,19 +69,25 @@ __all__ = [
     "accumulate",
     "allocate",
     "clear",
+    "close_queue",
     "collect",
     "concat",
     "describe",
+    "drain",
     "empty_cache",
     "export_array",
     "import_array",
     "last_routes",
     "list_exports",
     "new_cluster_id",
+    "new_queue",
     "new_total",
+    "put",
     "reduce",
     "release",
     "sum",
+    "take",
+    "temporary_space",
 ]
 
 # Tracebacks then name the package, and not the private module.

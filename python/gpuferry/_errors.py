@@ -32,6 +32,10 @@ class LostError(Error):
     """The keeper died, or another process did in the middle of the work."""
 
 
+class ClosedError(Error, EOFError):
+    """The queue is closed, and for a taker empty too."""
+
+
 _KINDS: dict[str, type[Error]] = {
     "INVALID_ARGUMENT": ArgumentError,
     "BAD_POINTER": ArgumentError,
@@ -43,6 +47,7 @@ _KINDS: dict[str, type[Error]] = {
     "OUT_OF_MEMORY": OutOfMemoryError,
     "PEER_LOST": LostError,
     "KEEPER_LOST": LostError,
+    "CLOSED": ClosedError,
 }
 
 

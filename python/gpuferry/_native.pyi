@@ -5,10 +5,13 @@ from typing import Any, NoReturn, SupportsIndex, TypeAlias, TypeVar, final, over
 
 from typing_extensions import Self, Unpack, disjoint_base
 
+from ._groups import AnyRank
 from ._types import (
     Description,
     Entry,
+    ExchangeOptions,
     Framework,
+    GroupOptions,
     Keys,
     Lifetime,
     Operation,
@@ -16,6 +19,7 @@ from ._types import (
     Order,
     Path,
     ReadOptions,
+    TakeOptions,
     Timeout,
 )
 
@@ -23,11 +27,14 @@ __all__ = [
     "VERSION",
     "Array",
     "Buffer",
+    "Group",
     "Membership",
+    "TemporarySpace",
     "_restore",
     "accumulate",
     "allocate",
     "clear",
+    "close_queue",
     "collect",
     "concat",
     "describe",
@@ -37,10 +44,13 @@ __all__ = [
     "last_routes",
     "list_exports",
     "new_cluster_id",
+    "new_queue",
     "new_total",
+    "put",
     "reduce",
     "release",
     "sum",
+    "take",
 ]
 
 _Out = TypeVar("_Out")
@@ -128,6 +138,97 @@ class Membership:
     def result(self, device: object) -> Array: ...
     def close(self) -> None: ...
 
+@final
+class Group:
+    def __new__(
+        cls, name: str, rank: int, size: int, *, timeout: Timeout = None, space: str | None = None
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def all_reduce(
+        self,
+        x: object,
+        op: Operations = "sum",
+        *,
+        weight: float | None = None,
+        dtype: object = None,
+        saturate: bool = False,
+        omit_nan: bool = False,
+        **options: Unpack[GroupOptions],
+    ) -> _Value: ...
+    def reduce(
+        self,
+        x: object,
+        op: Operations = "sum",
+        root: int = 0,
+        *,
+        weight: float | None = None,
+        dtype: object = None,
+        saturate: bool = False,
+        omit_nan: bool = False,
+        **options: Unpack[GroupOptions],
+    ) -> _Value: ...
+    def broadcast(self, x: object, root: int = 0, **options: Unpack[GroupOptions]) -> _Value: ...
+    def all_gather(self, x: object, axis: int | None = None, **options: Unpack[GroupOptions]) -> _Value: ...
+    def gather(
+        self, x: object, root: int = 0, axis: int | None = None, **options: Unpack[GroupOptions]
+    ) -> _Value: ...
+    def scatter(
+        self, xs: Iterable[object] | None, root: int = 0, **options: Unpack[GroupOptions]
+    ) -> _Value: ...
+    def barrier(self, *, timeout: Timeout = ...) -> None: ...
+    def send(
+        self, x: object, to: int, tag: int = 0, *, timeout: Timeout = ..., stream: object = None
+    ) -> None: ...
+    def receive(
+        self,
+        source: int | AnyRank = ...,
+        tag: int = 0,
+        *,
+        with_source: bool = False,
+        **options: Unpack[GroupOptions],
+    ) -> _Value: ...
+    def exchange(
+        self,
+        x: object,
+        to: int | None,
+        source: int | AnyRank | None,
+        tag: int = 0,
+        *,
+        with_source: bool = False,
+        **options: Unpack[ExchangeOptions],
+    ) -> _Value: ...
+    def shrink(self, *, timeout: Timeout = ...) -> Group: ...
+    def _refuse(self, call: str, reason: str) -> NoReturn: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+    def __reduce__(self) -> NoReturn: ...
+
+@final
+class TemporarySpace:
+    def __new__(cls) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    def close(self) -> None: ...
+
+def new_queue(
+    capacity: int | None = None,
+    name: str | None = None,
+    *,
+    replace: bool = True,
+    lifetime: Lifetime | None = None,
+    space: str | None = None,
+) -> str: ...
+def put(
+    key: str, x: object, timeout: Timeout = None, *, stream: object = None, space: str | None = None
+) -> None: ...
+def take(key: str, timeout: Timeout = None, **options: Unpack[TakeOptions]) -> _Value: ...
+def close_queue(key: str, *, timeout: Timeout = 0, space: str | None = None) -> None: ...
 def _restore(bytes: bytes, dtype: str, shape: tuple[int, ...], order: Order, device: str) -> Array: ...
 def allocate(
     shape: object,
@@ -164,6 +265,7 @@ def accumulate(
     x: object,
     *,
     weight: float | None = None,
+    id: SupportsIndex | None = None,
     timeout: Timeout = 0,
     stream: object = None,
     space: str | None = None,

@@ -32,6 +32,33 @@ class ReadOptions(TypedDict, total=False):
     space: str | None
 
 
+class _ResultOptions(TypedDict, total=False):
+    out: object
+    device: object
+    order: Order | None
+    stream: object
+
+
+class TakeOptions(_ResultOptions, total=False):
+    """The keywords of `take` and `drain`, which mean what a reader's do."""
+
+    to: Framework | None
+    space: str | None
+
+
+class ExchangeOptions(_ResultOptions, total=False):
+    """The keywords of `Group.exchange`."""
+
+    timeout: Timeout
+    """The default is the group's, and None waits without end."""
+
+
+class GroupOptions(ExchangeOptions, total=False):
+    """The keywords of a group's other calls that give a value."""
+
+    to: Framework | None
+
+
 class _Description(NamedTuple):
     ticket: str
     shape: tuple[int, ...]
@@ -65,7 +92,11 @@ class _Entry(NamedTuple):
 
 
 class Entry(_Entry):
-    """An export or total in a listing. A tree is listed as a vector of its bytes."""
+    """An export, total or queue in a listing. A tree or a queue is listed as a vector of its bytes."""
 
     leaves: int | None = None
     """How many a tree has. It is no part of the tuple."""
+    depth: int | None = None
+    """How many values a queue holds. None unless it is one. It and the next two are no part of the tuple."""
+    capacity: int | None = None
+    is_closed: bool = False

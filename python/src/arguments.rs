@@ -1,7 +1,6 @@
 //! From Python's arguments to the Rust API's.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gpuferry::unstable::{check_key_count, refuse_capture};
@@ -11,8 +10,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyString};
 
-use crate::call::{Outcome, detached, invalid, wrong_type};
+use crate::call::{Outcome, invalid, wrong_type};
 use crate::callback::{call, python};
+use crate::spaces;
 
 pub type Any<'py> = Bound<'py, PyAny>;
 
@@ -193,14 +193,6 @@ impl Stream {
     }
 }
 
-/// Handles are never closed. They outlive a fork and a lost keeper, and those of one space share a connection.
-pub fn space(py: Python, name: Option<&Any>) -> Outcome<&'static Space> {
-    static OPEN: Mutex<BTreeMap<Option<String>, &Space>> = Mutex::new(BTreeMap::new());
-    let open = || OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let name = optional_text(name, "the space")?.map(str::to_owned);
-    if let Some(space) = open().get(&name) {
-        return Ok(space);
-    }
-    let space = detached(py, || Space::open(name.as_deref()))?;
-    Ok(open().entry(name).or_insert_with(|| Box::leak(Box::new(space))))
+pub fn space(py: Python, name: Option<&Any>) -> Outcome<Arc<Space>> {
+    spaces::open(py, optional_text(name, "the space")?)
 }

@@ -106,7 +106,7 @@ pub fn allocate<'py>(
                     waiting(py, Options::new(), |options| space.alloc(layout.clone(), *place, options))?;
                 Array::new(Owner::from(buffer), false)?
             }
-            Value::Tree(tree) => allocate_tree(py, space, tree)?,
+            Value::Tree(tree) => allocate_tree(py, &space, tree)?,
         };
         array.class = "Buffer";
         Ok(Bound::new(py, PyClassInitializer::from(array).add_subclass(Buffer))?)

@@ -112,7 +112,8 @@ impl Membership {
             if out.as_ref().is_some_and(Out::is_tree) {
                 return Err(invalid("out is a tree, but a cluster reduces only arrays"));
             }
-            let (space, options) = (reading.space, reading.options.saturate(saturate.0).omit_nan(omit_nan.0));
+            let (space, options) =
+                (&*reading.space, reading.options.saturate(saturate.0).omit_nan(omit_nan.0));
             match arguments::keys(keys) {
                 Ok(keys) => self.with(py, |cluster| cluster.begin_reduce(space, op, &keys, root, &options)),
                 Err(Failure::Library(cause)) => {

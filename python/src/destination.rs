@@ -1,5 +1,7 @@
 //! What the calls that give a value share: their keywords, and where the result goes.
 
+use std::sync::Arc;
+
 use gpuferry::{Layout, Node, Options, Place, Space, Target, Tree};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -18,12 +20,13 @@ use crate::take::at;
 
 /// One call that gives a value.
 pub struct Reading<'a, 'py> {
-    pub space: &'static Space,
+    pub space: Arc<Space>,
     pub options: Options<'a>,
     pub destination: Destination<'py>,
+    pub has_device: bool,
     pub has_order: bool,
     pub releases: bool,
-    stream: Stream,
+    pub stream: Stream,
 }
 
 pub enum Destination<'py> {
@@ -44,6 +47,16 @@ pub trait Ready: Send {
 impl<'py> Reading<'_, 'py> {
     /// `keywords` are those of `ReadOptions`, and `out` and `to`.
     pub fn new(py: Python<'py>, default_gpu: u32, keywords: Option<&Bound<'py, PyDict>>) -> Outcome<Self> {
+        Self::in_space(py, None, default_gpu, keywords)
+    }
+
+    /// For a call whose space may be known already.
+    pub fn in_space(
+        py: Python<'py>,
+        known: Option<&Arc<Space>>,
+        default_gpu: u32,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> Outcome<Self> {
         let (mut out, mut to, mut device, mut order, mut stream, mut space) = Default::default();
         let (mut options, mut releases) = (Options::new(), false);
         for (keyword, value) in keywords.into_iter().flatten() {
@@ -67,7 +80,7 @@ impl<'py> Reading<'_, 'py> {
             };
             *slot = (!value.is_none()).then_some(value);
         }
-        let has_order = order.is_some();
+        let (has_device, has_order) = (device.is_some(), order.is_some());
         let destination = match (out, to) {
             (Some(_), Some(_)) => {
                 return Err(invalid("out is the result, and to makes a new one, so give only one"));
@@ -93,8 +106,9 @@ impl<'py> Reading<'_, 'py> {
         if let Some(order) = &order {
             options = options.order(arguments::choice(order, &ORDERS, "order")?);
         }
-        let (stream, space) = (Stream::new(stream.as_ref())?, arguments::space(py, space.as_ref())?);
-        Ok(Self { space, options: stream.on(options), destination, has_order, releases, stream })
+        let stream = Stream::new(stream.as_ref())?;
+        let space = known.cloned().map_or_else(|| arguments::space(py, space.as_ref()), Ok)?;
+        Ok(Self { space, options: stream.on(options), destination, has_device, has_order, releases, stream })
     }
 
     /// To be called before anything is held or begun, since it may refuse.
@@ -145,7 +159,12 @@ impl<'py> Reading<'_, 'py> {
         if array.is_callable() {
             return Ok(call(&array, (new_value(py, ready, self.options)?,))?);
         }
-        let mut borrower = Borrower::new(self.stream, true);
+        self.fill_array(array, ready)
+    }
+
+    /// For a new one of a framework's.
+    pub fn fill_array(&self, array: Any<'py>, ready: &mut impl Ready) -> Outcome<Any<'py>> {
+        let (py, mut borrower) = (array.py(), Borrower::new(self.stream, true));
         let target = Value::Array(borrower.array(&array)?);
         // SAFETY: the borrower outlasts the fill.
         self.fill(py, unsafe { Targets::new(&target) }?, ready).map(|()| array)
@@ -169,11 +188,21 @@ impl<'py> Reading<'_, 'py> {
             made.transpose().map_err(|cause| at(tree, node, cause))
         };
         let made = nodes.iter().zip(tree.arrays()).map(make_leaf).collect::<Outcome<Vec<_>>>()?;
-        let leaves = match made.iter().flatten().any(|leaf| leaf.is_callable()) {
-            true => self.convert_leaves(py, made, ready)?,
-            false => self.fill_leaves(py, tree, made, ready)?,
-        };
-        give::assemble(py, tree, leaves, Sparse::For(Some(to)))
+        give::assemble(py, tree, self.complete_leaves(py, tree, made, ready)?, Sparse::For(Some(to)))
+    }
+
+    /// From what a maker gave for each of a result's arrays.
+    pub fn complete_leaves(
+        &self,
+        py: Python<'py>,
+        tree: &Tree<(Layout, Place)>,
+        made: Vec<Option<Any<'py>>>,
+        ready: &mut impl Ready,
+    ) -> Outcome<Vec<Any<'py>>> {
+        match made.iter().flatten().any(|leaf| leaf.is_callable()) {
+            true => self.convert_leaves(py, made, ready),
+            false => self.fill_leaves(py, tree, made, ready),
+        }
     }
 
     /// For a framework whose arrays can't be filled. A number has `None`, here and below.

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arguments::{self, Any, Flag, Given, LIFETIMES, OPERATIONS, ORDERS, Stream, word_for};
-use crate::call::{Outcome, named, waiting};
+use crate::call::{Failure, Outcome, named, waiting};
 use crate::callback::{call, python};
 use crate::dtypes::name_of;
 use crate::give::{self, Sparse};
@@ -67,13 +67,16 @@ pub fn new_total(
 }
 
 /// Folds `x` into a total. The first addition fixes the shape and type, and for a tree the paths.
+///
+/// An addition with an `id` is counted once, however often any process makes it.
 #[pyfunction]
-#[pyo3(signature = (key, x, *, weight=None, timeout=Given(None), stream=None, space=None))]
-#[pyo3(text_signature = "(key, x, *, weight=None, timeout=0, stream=None, space=None)")]
+#[pyo3(signature = (key, x, *, weight=None, id=None, timeout=Given(None), stream=None, space=None))]
+#[pyo3(text_signature = "(key, x, *, weight=None, id=None, timeout=0, stream=None, space=None)")]
 pub fn accumulate(
     key: &Any,
     x: &Any,
     weight: Option<&Any>,
+    id: Option<&Any>,
     timeout: Given,
     stream: Option<&Any>,
     space: Option<&Any>,
@@ -84,12 +87,14 @@ pub fn accumulate(
         let (key, value) = (arguments::key(key)?, Taken::source(x, Stream::new(stream)?)?);
         let options = value.stream().on(Options::new().timeout(arguments::timeout(&timeout)?));
         let options = weights.iter().fold(options, |options, weights| options.weights(weights));
+        let id = id.map(|id| arguments::integer(id, "id", i128::MIN)).transpose()?;
+        let options = id.into_iter().fold(options, Options::id);
         let (space, source) = (arguments::space(py, space)?, value.sources()?);
         waiting(py, options, |options| space.accumulate(&key, source.as_source(), options))
     })
 }
 
-/// Ends exports and totals. `None` and a key that is already gone are no error, and one that is refused stops no other.
+/// Ends exports, totals and queues. `None` and a key that is already gone are no error, and one that is refused stops no other.
 #[pyfunction]
 #[pyo3(signature = (keys, *, space=None))]
 pub fn release(keys: &Any, space: Option<&Any>) -> PyResult<()> {
@@ -97,7 +102,12 @@ pub fn release(keys: &Any, space: Option<&Any>) -> PyResult<()> {
     named(py, "release", || {
         let items = arguments::items(keys)?;
         let texts = items.iter().filter(|item| !item.is_none()).map(|item| arguments::text(item, "a key"));
-        let (texts, space) = (texts.collect::<Outcome<Vec<_>>>()?, arguments::space(py, space)?);
+        let texts = texts.collect::<Outcome<Vec<_>>>()?;
+        let space = match arguments::space(py, space) {
+            // A temporary space has ended, and its keys with it.
+            Err(Failure::Library(cause)) if cause.status() == Status::KeeperLost => return Ok(()),
+            space => space?,
+        };
         let (mut left, mut outcome) = (texts.iter().peekable(), Ok(()));
         waiting(py, Options::new(), |options| {
             while let Some(text) = left.peek() {
@@ -160,7 +170,7 @@ pub fn describe<'py>(
     })
 }
 
-/// The exports and totals, oldest first: all, or those whose name starts with `prefix`.
+/// The exports, totals and queues, oldest first: all, or those whose name starts with `prefix`.
 #[pyfunction]
 #[pyo3(signature = (prefix=Given(None), *, space=None), text_signature = "(prefix='', *, space=None)")]
 pub fn list_exports<'py>(py: Python<'py>, prefix: Given, space: Option<&Any>) -> PyResult<Vec<Any<'py>>> {
@@ -183,6 +193,11 @@ pub fn list_exports<'py>(py: Python<'py>, prefix: Given, space: Option<&Any>) ->
                 entry.total.map_or(0, |total| total.count),
             ),
         )?;
+        if let Some(queue) = entry.queue {
+            converted.setattr("depth", queue.depth)?;
+            converted.setattr("capacity", queue.capacity)?;
+            converted.setattr("is_closed", queue.is_closed)?;
+        }
         entry.leaves.map(|leaves| converted.setattr("leaves", leaves)).transpose().map(|_| converted)
     };
     named(py, "list_exports", || {

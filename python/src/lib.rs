@@ -13,11 +13,16 @@ mod dlpack;
 mod dtypes;
 mod exports;
 mod give;
+mod group_call;
+mod groups;
+mod like;
 mod memory;
 mod number;
 mod out;
+mod queues;
 mod readers;
 mod selection;
+mod spaces;
 mod take;
 
 // Its locks are taken only with the GIL, so that no fork finds one held.
@@ -34,7 +39,13 @@ mod _native {
         accumulate, clear, describe, export_array, last_routes, list_exports, new_total, release,
     };
     #[pymodule_export]
+    use crate::groups::Group;
+    #[pymodule_export]
+    use crate::queues::{close_queue, new_queue, put, take};
+    #[pymodule_export]
     use crate::readers::{collect, concat, import_array, reduce, sum};
+    #[pymodule_export]
+    use crate::spaces::TemporarySpace;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -113,6 +113,16 @@ impl<A> Value<A> {
     }
 }
 
+impl<A: Leaf> Value<A> {
+    pub fn has_gpu_array(&self) -> bool {
+        let arrays = match self {
+            Value::Array(array) => std::slice::from_ref(array),
+            Value::Tree(tree) => tree.arrays(),
+        };
+        arrays.iter().any(|array| array.describe().is_ok_and(|(_, place)| place != Place::Host))
+    }
+}
+
 impl Value<Source<'_>> {
     pub fn as_source(&self) -> Source<'_> {
         match self {

@@ -16,7 +16,7 @@ use crate::take::{self, Taken, at};
 
 pub struct Out<'py> {
     pub given: Any<'py>,
-    taken: Taken<'py>,
+    pub taken: Taken<'py>,
     /// The nodes that are numbers, text or `None`.
     scalars: Vec<usize>,
 }

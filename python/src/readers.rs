@@ -36,7 +36,7 @@ impl Ready for Read {
     }
 }
 
-fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
+pub fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
     let mut out = reading.borrow_out()?;
     let result = read_into(py, query, &reading, out.as_mut());
     out.iter().fold(result, |result, out| out.conclude(result))
@@ -48,7 +48,7 @@ fn read_into<'py>(
     reading: &Reading<'_, 'py>,
     out: Option<&mut Out<'py>>,
 ) -> Outcome<Any<'py>> {
-    let space = reading.space;
+    let space = &reading.space;
     if let Some(out) = out.as_ref().filter(|out| out.is_plain()) {
         let mut targets = out.targets()?;
         return waiting(py, reading.options, |options| space.read(query, targets.as_target(), options))
@@ -76,7 +76,7 @@ fn import_in_place<'py>(py: Python<'py>, key: &Key, reading: Reading) -> Outcome
         ));
     }
     // Making a tree's Python objects can fail, so a tree is released only after that.
-    let (space, mut releases_later) = (reading.space, false);
+    let (space, mut releases_later) = (&reading.space, false);
     let buffer = waiting(py, reading.options, |options| {
         if !releases_later {
             match space.import(key, &options.refuse_trees(reading.releases)) {
