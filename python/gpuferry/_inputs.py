@@ -69,10 +69,17 @@ def adapt(x: Any, stream: int, what: str, is_target: bool) -> Adapted:
     except TypeError:
         name = f"a{'n' * (kind.__name__[0] in 'aeioAEIO')} {kind.__name__}"
         raise TypeError(
-            f"{what} must have __dlpack__, an array interface or a buffer, and {name} has none. "
-            "A tree may also hold mappings, dataclasses, lists, tuples, numbers, str and None"
+            f"{what} must have __dlpack__, an array interface or a buffer, and {name} has none. {_advise(kind)}"
         ) from None
     return _adapt_buffer(view, what, is_target)
+
+
+def _advise(kind: type) -> str:
+    if hasattr(kind, "state_dict"):
+        return "Give its state_dict()"
+    if hasattr(kind, "__iter__"):
+        return "For a tree of its items, give their list()"
+    return "A tree may also hold mappings, dataclasses, lists, tuples, numbers, str and None"
 
 
 def check_out(out: Any) -> bool:

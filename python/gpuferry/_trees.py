@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import operator
@@ -16,13 +17,7 @@ from ._errors import invalid
 from ._inputs import _is
 from ._types import Description
 
-_ARRAY_PROTOCOLS = (
-    "__dlpack__",
-    "__cuda_array_interface__",
-    "__array__",
-    "__array_interface__",
-    "__buffer__",
-)
+_ARRAY_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "__array__", "__array_interface__")
 _NUMPYS_NUMBERS = "?bhilqpBHILQPfdFD"  # that Python has too
 _PAST_THE_LIMIT = 100_001  # items, of which a lazy mapping may have any number
 
@@ -65,12 +60,23 @@ def is_container(x: object) -> bool:
 
 
 def _is_array(x: object) -> bool:
-    """It asks no `__getattr__`, which a dict with attributes for its keys answers in its own way."""
+    # A mapping may have an attribute for each key, and make one up for any other name.
+    look_up: Callable[[object, str, None], object] = _get_plainly if isinstance(x, Mapping) else getattr
+    with contextlib.suppress(LookupError):
+        if any(look_up(x, name, None) is not None for name in _ARRAY_PROTOCOLS):
+            return True
     try:
-        own = object.__getattribute__(x, "__dict__")
+        memoryview(x).release()  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True
+
+
+def _get_plainly(x: object, name: str, default: None) -> object:
+    try:
+        return object.__getattribute__(x, name)
     except AttributeError:
-        own = ()
-    return any(hasattr(type(x), name) or name in own for name in _ARRAY_PROTOCOLS)
+        return default
 
 
 def can_update(containers: list[Any]) -> bool:

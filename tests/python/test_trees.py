@@ -76,6 +76,8 @@ def test_a_container_that_is_an_array_stays_one():
     record = dataclasses.make_dataclass("Record", ["unused"], namespace=as_array)(1)
     for x in (*(type("Own", (base,), as_array)() for base in (dict, list, tuple)), record):
         assert_same(round_trip(x), W)
+    forwarding = {"__getattr__": lambda self, name: getattr(self.inner, name)}
+    assert_same(round_trip(dataclasses.make_dataclass("Own", ["inner"], namespace=forwarding)(W)), W)
     on_gpu = Result(Interface(Placed(W, "cuda")), 0)
     on_gpu.__cuda_array_interface__ = on_gpu.w.__cuda_array_interface__
     assert_same(round_trip(on_gpu), W)
@@ -271,6 +273,8 @@ def read(**keywords):
 Argument, Mismatch = gpuferry.ArgumentError, gpuferry.MismatchError
 REFUSALS = [
     (TypeError, r'^export_array: at \.a\[1\]\["x y"\]: .*a set has none', export({"a": [0, {"x y": {1}}]})),
+    (TypeError, "Give its state_dict", export(type("Model", (), {"state_dict": dict})())),
+    (TypeError, r"a generator has none.*list\(\)", export(x for x in [W])),
     (TypeError, r"at \[0\]: a key must be a str or an int, not tuple", export([{(1, 2): 0}])),
     (Argument, r"a key is 9223372036854775808, which is out of range", export({2**63: 0})),
     (Argument, r"at \.n: the int doesn't fit in 64 bits", export({"n": 2**64})),
@@ -322,6 +326,21 @@ def test_a_refusal_names_its_path_and_loses_nothing(kind, words, call):
     with pytest.raises(kind, match=words):
         call()
     assert [entry.ticket for entry in gpuferry.list_exports()] == [ticket]
+
+
+def test_a_forked_child_is_refused_the_leaves_of_a_mapping():
+    code = """
+        import os
+        leaf = gpuferry.import_array(gpuferry.export_array([np.ones(3)]), copy=False, release=True)[0]
+        if os.fork() == 0:
+            try:
+                np.asarray(leaf)
+            except gpuferry.Error as refusal:
+                print(refusal.status, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(code) == "FORKED"
 
 
 def test_the_largest_trees_travel():
