@@ -20,7 +20,7 @@ pub use callers_contexts::has_current_context;
 pub use capture::{is_thread_capturing, refuse_capturing_stream, refuse_capturing_thread, while_capturing};
 pub use context::{Gpu, place_of};
 pub use device::{Device, device, devices, driver_version, find_device};
-pub use driver::empty_caches;
+pub use driver::{empty_caches, is_present as is_driver_present};
 pub use fence::Fence;
 pub use memory::{BOUNCE_BYTES, Bounce, DeviceMemory, LoanMapping, Pinned};
 pub use pointer::{Allocation, MemoryKind, inspect};

@@ -105,6 +105,9 @@ impl Drop for Claim {
 /// The ranges that a range runs into.
 pub fn find(address: usize, size_bytes: usize) -> Vec<BufferRange> {
     let (ranges, end) = (lock(RANGES.get()), address.saturating_add(size_bytes));
+    if ranges.is_empty() {
+        return Vec::new();
+    }
     let starting_from = |class, start| {
         let all = ranges.range((class, start, 0)..(class, end, 0)).rev().map(|(_, (range, _))| range);
         all.filter(|range| !range.ends_with.as_ref().is_some_and(Gpu::is_known_reset))

@@ -1,4 +1,4 @@
-//! What one call has already asked the driver, since a tree's arrays mostly lie in a few allocations.
+//! What one call has already asked the driver and the system, since a tree's arrays mostly lie in a few allocations.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,23 @@ pub struct KnownMemory {
     gpus: Vec<Gpu>,
     /// Device memory, by its start.
     allocations: BTreeMap<usize, Allocation>,
+    /// The one that held the last address.
+    latest: Option<Allocation>,
+    /// Looking for a driver that is not loaded searches the disk.
+    has_driver: Option<bool>,
+    /// Where the last host array ended, which had the call's access.
+    host_page: Option<usize>,
 }
 
+/// No system's is smaller.
+const PAGE_BYTES: usize = 4096;
+
 impl KnownMemory {
+    /// Fails if there is no such GPU. The call may have loaded the driver.
+    pub(super) fn check_device(&mut self, ordinal: u32) -> Result<()> {
+        cuda::device(ordinal).map(|_| self.has_driver = Some(true))
+    }
+
     pub(super) fn gpu(&mut self, ordinal: u32) -> Result<Gpu> {
         if let Some(gpu) = self.gpus.iter().find(|gpu| gpu.place() == Place::Gpu(ordinal)) {
             return Ok(gpu.clone());
@@ -23,14 +37,32 @@ impl KnownMemory {
 
     /// As [`cuda::inspect`].
     pub(super) fn inspect(&mut self, address: usize) -> Option<Allocation> {
-        let before = self.allocations.range(..=address).next_back().map(|(_, known)| *known);
-        before.filter(|known| address - known.base < known.size_bytes).or_else(|| {
-            let found = cuda::inspect(address)?;
+        let holds = |known: &Allocation| address.wrapping_sub(known.base) < known.size_bytes;
+        let before = || self.allocations.range(..=address).next_back().map(|(_, known)| *known);
+        self.latest = self.latest.filter(holds).or_else(|| before().filter(holds));
+        self.latest.or_else(|| {
+            let has_driver = *self.has_driver.get_or_insert_with(cuda::is_driver_present);
+            let found = has_driver.then(|| cuda::inspect(address))??;
             // A VMM reservation has no context, and its parts may be different memory.
             if found.kind == MemoryKind::Device && found.context.is_some() {
                 self.allocations.insert(found.base, found);
             }
             Some(found)
         })
+    }
+
+    /// Runs `check` on host bytes, of which there are some, unless they lie in a page that has just passed it.
+    pub(super) fn check_host(
+        &mut self,
+        address: usize,
+        size_bytes: usize,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let pages = [address, address.saturating_add(size_bytes - 1)].map(|byte| Some(byte / PAGE_BYTES));
+        if pages != [self.host_page; 2] {
+            check()?;
+            self.host_page = pages[1];
+        }
+        Ok(())
     }
 }

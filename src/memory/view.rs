@@ -71,7 +71,7 @@ impl View {
         };
         let (address, size_bytes) = (view.array.address, view.size_bytes());
         if let Place::Gpu(ordinal) = view.array.place {
-            cuda::device(ordinal)?;
+            known.check_device(ordinal)?;
         }
         if size_bytes == 0 {
             return Ok(view);
@@ -82,7 +82,7 @@ impl View {
         let is_known = view.apply_buffer_rules(address)?;
         view.allocation = known.inspect(address);
         match view.array.place {
-            Place::Host => view.check_on_host()?,
+            Place::Host => known.check_host(address, size_bytes, || view.check_on_host())?,
             Place::Gpu(ordinal) => view.check_on_gpu(ordinal, is_known, known)?,
         }
         Ok(view)

@@ -1,8 +1,9 @@
 //! What an array is: its element type, order, shape and place.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::element::Type;
 use super::error::{Error, Result, bail};
@@ -36,35 +37,39 @@ impl Display for Order {
 }
 
 /// Type, order and shape. Its size is known to fit in an address space, also when it was decoded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "(Type, Order, Vec<u64>)")]
 pub struct Layout {
     element: Type,
     order: Order,
-    shape: Vec<u64>,
+    /// A call on a tree clones a layout for each leaf, and asks for its size many times.
+    #[serde(serialize_with = "serialize_shape")]
+    shape: Arc<[u64]>,
+    #[serde(skip)]
+    element_count: usize,
 }
 
 impl Layout {
     /// There may be up to 32 dimensions.
     pub fn new(element: Type, order: Order, shape: impl Into<Vec<u64>>) -> Result<Self> {
-        let shape = shape.into();
+        Self::checked(element, order, shape.into().into())
+    }
+
+    fn checked(element: Type, order: Order, shape: Arc<[u64]>) -> Result<Self> {
         if shape.len() > MAX_DIMENSIONS {
             bail!(Limit, "the array has {} dimensions, and the limit is {MAX_DIMENSIONS}", shape.len());
         }
-        let layout = Self { element, order, shape };
+        let count = shape.iter().fold(1, |count: u64, &extent| count.saturating_mul(extent));
+        let layout = Self { element, order, shape, element_count: count as usize };
         let fits = |extent: &u64| isize::try_from(*extent).is_ok();
-        let size_bytes = match layout.is_empty() {
-            true => Some(0),
-            false => layout.shape.iter().try_fold(element.size_bytes() as u64, |n, &d| n.checked_mul(d)),
-        };
-        if !size_bytes.as_ref().is_some_and(fits) || !layout.shape.iter().all(fits) {
+        if !fits(&count.saturating_mul(element.size_bytes() as u64)) || !layout.shape.iter().all(fits) {
             bail!(InvalidArgument, "the size of a {layout} array overflows the address space");
         }
         Ok(layout)
     }
 
     pub(crate) fn with_element(&self, element: Type) -> Result<Self> {
-        Self::new(element, self.order, self.shape.clone())
+        Self::checked(element, self.order, self.shape.clone())
     }
 
     pub(crate) fn with_order(&self, order: Order) -> Self {
@@ -102,12 +107,12 @@ impl Layout {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.shape.contains(&0)
+        self.element_count == 0
     }
 
     /// The product of those lengths.
     pub fn element_count(&self) -> usize {
-        if self.is_empty() { 0 } else { self.shape.iter().product::<u64>() as usize }
+        self.element_count
     }
 
     /// Of all the elements.
@@ -138,6 +143,21 @@ impl Layout {
             true => "scalar".into(),
             false => self.shape.iter().map(u64::to_string).collect::<Vec<_>>().join("x"),
         }
+    }
+}
+
+fn serialize_shape<S: Serializer>(shape: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+    shape.serialize(serializer)
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { element, order, shape, .. } = self;
+        f.debug_struct("Layout")
+            .field("element", element)
+            .field("order", order)
+            .field("shape", shape)
+            .finish()
     }
 }
 

@@ -49,13 +49,20 @@ impl Recipe {
         refuse_sparse(structure)?;
         let ops = self.operations.as_ref().map(|operations| ops_of_nodes(operations, value)).transpose()?;
         let is_in_tree = structure.node_count() > 1;
+        // Most arrays of a model are folded as the one before.
+        let mut last = None;
         let rule = |array: usize| {
             let node = structure.array_node(array);
             let unnamed =
                 || error!(InvalidArgument, "no operation was given for it, or for a branch that it is in");
             let op = ops.as_ref().map_or(Some(self.arithmetic.op), |ops| ops[node]).ok_or_else(unnamed);
-            op.and_then(|op| self.rule(op, element(array), is_in_tree))
-                .map_err(|cause| structure.at(node, cause))
+            let given = (op.map_err(|cause| structure.at(node, cause))?, element(array));
+            let rule = match last {
+                Some((same, rule)) if same == given => rule,
+                _ => self.rule(given.0, given.1, is_in_tree).map_err(|cause| structure.at(node, cause))?,
+            };
+            last = Some((given, rule));
+            Ok(rule)
         };
         (0..structure.array_count()).map(rule).collect()
     }

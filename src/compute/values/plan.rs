@@ -95,7 +95,7 @@ impl ValuePlan {
     pub fn reduce(values: &[Outline], recipe: &Recipe, weights: Option<&[f64]>, name: Namer) -> Result<Self> {
         let weights = weights_of(weights, values.len())?;
         let plan = Self::matched(values, name, true)?;
-        let rules = recipe.rules(&values[0], |array| plan.met(array).layout.element())?;
+        let rules = recipe.rules(&values[0], |array| plan.met_element(array))?;
         plan.finish_fold(rules, weights.iter().fold(0.0, |sum, weight| sum + weight), weights)
     }
 
@@ -103,7 +103,7 @@ impl ValuePlan {
     /// They meet in a type that is no narrower than `least`.
     pub fn collect(additions: &[Outline], recipe: &Recipe, weight: f64, least: Option<Type>) -> Result<Self> {
         let mut plan = Self::matched(additions, &|_| "an addition".into(), false)?;
-        let met = |array| least.into_iter().fold(plan.met(array).layout.element(), Type::promoted);
+        let met = |array| least.into_iter().fold(plan.met_element(array), Type::promoted);
         let mut rules = recipe.rules(&additions[0], met)?;
         for form in &mut plan.forms {
             let outline = Outline { structure: form.structure.clone(), texts: Arc::default() };
@@ -213,12 +213,18 @@ impl ValuePlan {
         Ok(Self { result: first.clone(), forms, form_of, work: Work::Copy })
     }
 
-    /// The first value's array, in the type in which all meet. An empty one has no say beside others.
+    /// The type in which all meet. An empty array has no say beside others.
+    fn met_element(&self, array: usize) -> Type {
+        let layouts = self.forms.iter().map(|form| &form.array(array).layout);
+        let filled = layouts.filter(|own| !own.is_empty()).map(Layout::element);
+        filled.reduce(Type::promoted).unwrap_or_else(|| self.forms[0].array(array).layout.element())
+    }
+
+    /// The first value's array, in that type.
     fn met(&self, array: usize) -> TreeArray {
         let all = || self.forms.iter().map(|form| form.array(array));
         let first = self.forms[0].array(array);
-        let filled = all().filter(|own| !own.layout.is_empty()).map(|own| own.layout.element());
-        let element = filled.reduce(Type::promoted).unwrap_or(first.layout.element());
+        let element = self.met_element(array);
         let order = all().find(|own| own.layout.order_matters()).unwrap_or(first).layout.order();
         TreeArray {
             layout: first
