@@ -249,7 +249,7 @@ PROMISE(request_of_a_later_version_is_refused_and_the_connection_goes_on, "host"
   const HonestClient bystander;
   {
     const BareLink link = BareLink::joined(1);
-    for (const uint64_t variant : {uint64_t{request_count}, uint64_t{300}}) {
+    for (const uint64_t variant : {uint64_t{120}, uint64_t{300}}) {
       std::array<int, 2> ends{};
       REQUIRE(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0);
       link.send(frame(varint(variant) + "anything"), ends[1], 1);

@@ -62,7 +62,7 @@ PROMISE(memory_stays_mapped_until_it_has_been_unpinned, "sim") {
 }
 
 PROMISE(earlier_gpu_fault_is_not_called_a_bad_pointer, "sim") {
-  const Array array(small, 0);
+  const Array array(small, 0, 0, Memory::vmm); // whose check asks for its mapped range
   const std::string ticket = put(small);
   fail_driver_calls("cuMemGetAddressRange_v2=700,cuCtxSynchronize=700"); // as after a kernel's fault
   REFUSED(gpuferry_export(space(), nullptr, array, nullptr, nullptr), CUDA_ERROR, "ILLEGAL_ADDRESS");

@@ -41,6 +41,14 @@ function tilesAreBlendedWhereTheyOverlap()
     expectArray(picture, [ones(128, 96), 2 * ones(128, 32), 3 * ones(128, 96)], false);
 end
 
+function eachBranchHasItsOwnOperation()
+    [n, batchSizes] = deal(2, [3 1]);
+    simulate = @(k) place(single([4 8] * k));
+    eval(sample('docs/trees.md', 'Trees', 'matlab'));
+    expectArray(total.grad, single([5 10]));
+    assert(total.worst == 2 && strcmp(total.unit, 'nats'));
+end
+
 function slicesAreTheFramesThatTheCommentSays()
     values = reshape(1:60000, 2, 3, 10000);
     frames = place(values);
