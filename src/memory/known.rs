@@ -13,7 +13,7 @@ pub struct KnownMemory {
     allocations: BTreeMap<usize, Allocation>,
     /// The one that held the last address.
     latest: Option<Allocation>,
-    /// Looking for a driver that is not loaded searches the disk.
+    /// Looking for a driver that is not loaded takes the loader's lock.
     has_driver: Option<bool>,
     /// Where the last host array ended, which had the call's access.
     host_page: Option<usize>,
