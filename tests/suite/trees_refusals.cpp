@@ -214,7 +214,7 @@ PROMISE(program_without_the_flag_is_never_given_a_tree, "host sim") {
 }
 
 #ifndef _WIN32
-PROMISE(description_is_sent_once_and_ends_with_its_last_user, "host linux") {
+PROMISE(description_is_kept_once_and_ends_with_its_last_user, "host linux") {
   // Keys belong to the description, and these are too large to overlook in the keeper.
   const auto export_often = +[](char letter) {
     const Tree tree({{std::string(4 * MiB, letter), small}});
