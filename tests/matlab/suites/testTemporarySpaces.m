@@ -41,7 +41,7 @@ function ctrlCAndRunAgainGrowsNothing()
     gpuferry.newQueue('Name', 'runs');
     client = Process([repmat({'interruptedRun();'}, 5, 1); {'before = footprint();'}
                       repmat({'interruptedRun();'}, runs - 5, 1)
-                      {'try, expectFlat(before); exit(0); catch, disp(lasterr); exit(1); end'}], ...
+                      {'try, awaitFlat(before); exit(0); catch, disp(lasterr); exit(1); end'}], ...
                      '', true);
     for k = 1:runs
         space = gpuferry.take('runs', 'Timeout', 60);
@@ -59,5 +59,14 @@ function ctrlCAndRunAgainGrowsNothing()
     end
     expectSuccess(client);
     gpuferry.release('runs');
-    expectFlat(before);
+    awaitFlat(before);
+end
+
+function anInterruptedExampleLeavesNothing()
+    skipUnless(isOctave(), 'MATLAB takes Ctrl-C only from a terminal');
+    simulation = 'if varargin{1} == 2, pressCtrlC(); end; varargout = {ones(600)};';
+    runs = @(count) repmat({'parforTotal(3); exit(2);'}, count, 1);
+    check = 'try, awaitFlat(before); exit(0); catch, disp(lasterr); exit(1); end';
+    expectSuccess(Process([{sprintf('replaceFunction(''walkCounts'', ''%s'');', simulation)}
+                           runs(3); {'before = footprint();'}; runs(8); {check}], '', true));
 end
