@@ -1,4 +1,4 @@
-# Tests of the C++ header, the examples and the samples in docs/cpp.md, each on every back end.
+# Tests of the C++ header, the examples and the manual's C and C++ samples, each on every back end.
 
 add_executable(gpuferry_cpp_tests main.cpp types.cpp calls.cpp clusters.cpp prepared.cpp ranges.cpp totals.cpp
                                   trees.cpp gpu_calls.cpp)
@@ -28,9 +28,13 @@ if(TARGET gpuferry_example_forking_server)
 endif()
 
 # Each c or cpp block of the manual is a whole program. Its comment `prints: TEXT` gives a line of its output.
-set(manual "${PROJECT_SOURCE_DIR}/docs/cpp.md")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manual}")
-file(READ "${manual}" rest)
+set(rest "")
+foreach(page cpp groups)
+  set(manual "${PROJECT_SOURCE_DIR}/docs/${page}.md")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manual}")
+  file(READ "${manual}" text)
+  string(APPEND rest "${text}")
+endforeach()
 set(number 0)
 while(rest MATCHES "```(c|cpp)\n([^`]*)```(.*)")
   math(EXPR number "${number} + 1")
@@ -38,7 +42,7 @@ while(rest MATCHES "```(c|cpp)\n([^`]*)```(.*)")
   set(code "${CMAKE_MATCH_2}")
   set(rest "${CMAKE_MATCH_3}")
   if(NOT code MATCHES "// prints: ([^\n]+)")
-    message(FATAL_ERROR "Sample ${number} of ${manual} doesn't say what it prints.")
+    message(FATAL_ERROR "Sample ${number} of the manual doesn't say what it prints.")
   endif()
   set(printed "${CMAKE_MATCH_1}")
 

@@ -26,6 +26,7 @@ set(promises
     groups_random.cpp
     groups_storm.cpp
     groups_topologies.cpp
+    groups_trees.cpp
     guest.cpp
     lifetimes.cpp
     log_file.cpp
