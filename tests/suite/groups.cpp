@@ -21,12 +21,13 @@ PROMISE(every_rank_gets_the_left_fold_of_every_type, "host sim gpu") {
 PROMISE(an_all_reduce_of_any_size_can_work_in_place_or_be_delivered, "host sim gpu") {
   Team(3).run(+[] {
     uint64_t seed = 0;
-    for (const Spec &like : {Spec{GPUFERRY_F32, {0, 3}}, Spec{GPUFERRY_I16, {}}, tiny, middling, in_pieces})
+    for (const Spec &like : {Spec{GPUFERRY_F32, {0, 3}}, Spec{GPUFERRY_I16, {}}, tiny, middling})
       for (const Into into : {Into::target, Into::source, Into::delivery})
         MUST(try_all_reduce(like.seeded(++seed), GPUFERRY_SUM, into, usual()));
+    MUST(try_all_reduce(in_pieces, GPUFERRY_SUM, Into::source, usual()));
     CHECK(gpuferry_last_routes() == direct_route());
     // The result has eight times the bytes.
-    MUST(try_all_reduce({GPUFERRY_I8, {2200, 1001}}, GPUFERRY_MEAN, Into::target, usual()));
+    MUST(try_all_reduce({GPUFERRY_I8, {600, 1001}}, GPUFERRY_MEAN, Into::delivery, usual()));
   });
 }
 

@@ -180,4 +180,24 @@ PROMISE(a_groups_memory_goes_with_its_last_rank, "host") {
   EVENTUALLY(shared_memory_bytes(team[0].pid()) + shared_memory_bytes(the_keeper()) == 0);
 }
 
+PROMISE(every_rank_hears_that_one_is_capturing_a_graph, "sim gpu") {
+  Team team(2);
+  team.run(+[] {
+    const Array array(middling, 0);
+    array.filled();
+    const OnDevice on_device(0);
+    cu::Stream stream = nullptr;
+    cu::driver().cuStreamCreate(&stream, cu::stream_non_blocking);
+    if (self.rank == 1)
+      cu::driver().cuStreamBeginCapture(stream, cu::capture_global);
+    REFUSED(
+        gpuferry_group_all_reduce(self.group, GPUFERRY_SUM, array, array, usual().stream(stream), nullptr),
+        INVALID_ARGUMENT, "rank 1", "capturing");
+    void *graph = nullptr;
+    if (self.rank == 1)
+      CHECK(cu::driver().cuStreamEndCapture.status(stream, &graph) == cu::success);
+  });
+  team.run(sum, middling);
+}
+
 } // namespace grouped

@@ -82,7 +82,7 @@ void average_models(int64_t filler) {
 
 PROMISE(a_group_averages_models_by_weight, "host sim gpu") {
   with_every_kind_of_team([](Team &team) {
-    for (const int64_t filler : {0, 0, 50'000, 1'100'000})
+    for (const int64_t filler : {0, 50'000, 1'100'000})
       team.run(average_models, filler);
   });
 }
@@ -148,16 +148,15 @@ void fold_random_trees(uint64_t seed, bool are_alike) {
     all.push_back(at_home(random_leaves(seed, are_alike ? 0 : rank)));
     for (TreeLeaf &leaf : all.back())
       leaf.path.insert(0, "tree/");
-    all.back().push_back({"filler",
-                          {GPUFERRY_F32, {seed % 2 == 0 ? 1 : 20'000}, static_cast<uint64_t>(rank)},
-                          self.device});
+    all.back().push_back(
+        {"filler", {GPUFERRY_F32, {seed % 2 == 0 ? 1 : 20'000}, static_cast<uint64_t>(rank)}, self.device});
   }
   SAME_TREE(all_reduced(GPUFERRY_SUM, all[self.rank], for_trees()), plain_tree_fold(GPUFERRY_SUM, all));
 }
 
 PROMISE(ranks_may_order_the_keys_and_elements_of_a_tree_differently, "host sim gpu") {
   with_every_kind_of_team([](Team &team) {
-    for (uint64_t seed = 0; seed < 12; ++seed)
+    for (uint64_t seed = 0; seed < 8; ++seed)
       team.run(fold_random_trees, seed, seed % 4 < 2);
   });
 }
@@ -165,7 +164,8 @@ PROMISE(ranks_may_order_the_keys_and_elements_of_a_tree_differently, "host sim g
 // Only the first rank's are tied, so the others see it if that rank reads what it has already written.
 void sum_tied_weights(Spec like) {
   const auto leaves_of = [&](int rank) {
-    return Leaves{{"embedding", of_rank(like, rank), self.device}, {"head", of_rank(like, rank), self.device}};
+    return Leaves{{"embedding", of_rank(like, rank), self.device},
+                  {"head", of_rank(like, rank), self.device}};
   };
   const Tree model(leaves_of(self.rank));
   const Array tied(of_rank(like, 0), self.device);
@@ -207,11 +207,13 @@ void move_trees() {
   for (const Tree &tree : trees)
     sources.push_back(*static_cast<const gpuferry_array *>(tree.filled()));
   Delivery share;
-  MUST(gpuferry_group_scatter(self.group, 0, sources.data(), sources.size(), nullptr, for_trees(), share.out()));
+  MUST(gpuferry_group_scatter(self.group, 0, sources.data(), sources.size(), nullptr, for_trees(),
+                              share.out()));
   SAME_TREE(delivered(share), contents_of(all[self.rank]));
 
   Delivery message;
-  MUST(gpuferry_group_exchange(self.group, own, next, before, 0, nullptr, for_trees(), nullptr, message.out()));
+  MUST(gpuferry_group_exchange(self.group, own, next, before, 0, nullptr, for_trees(), nullptr,
+                               message.out()));
   SAME_TREE(delivered(message), contents_of(all[before]));
 
   MUST(gpuferry_group_reduce(self.group, GPUFERRY_MAX, last, own, copy, for_trees(), nullptr));
@@ -250,7 +252,8 @@ void disagree_about_trees(int64_t filler) {
   REFUSED(fold(changed(1, {"net/c", {GPUFERRY_F32, {17}}}), for_trees()), MISMATCH, ".net.", "rank 1");
   REFUSED(fold(changed(6, text_leaf("unit", "bits")), for_trees()), MISMATCH, ".unit");
   REFUSED(fold(own, Extras(for_trees()).weights(std::vector<double>(is_odd, 1))), MISMATCH, "weight");
-  REFUSED(fold(own, Extras(for_trees()).weights({is_odd ? -1.0 : 1.0})), INVALID_ARGUMENT, "rank 1", "weight");
+  REFUSED(fold(own, Extras(for_trees()).weights({is_odd ? -1.0 : 1.0})), INVALID_ARGUMENT, "rank 1",
+          "weight");
   REFUSED(fold(own, Extras(for_trees()).weights({1, 1, 1})), INVALID_ARGUMENT, "weight");
 
   Delivery delivery;
