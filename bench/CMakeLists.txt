@@ -21,6 +21,7 @@ target_link_libraries(gpuferry_bench PRIVATE gpuferry::gpuferry Threads::Threads
 
 # The C side of the parts that compare Python with C, which they load from beside the program.
 add_library(gpuferry_bench_module MODULE native/beside_python.cpp native/gpu.cpp)
+target_sources(gpuferry_bench_module PRIVATE native/beside_python_groups.cpp)
 set_target_properties(gpuferry_bench_module PROPERTIES OUTPUT_NAME gpuferry_bench PREFIX "" BUILD_RPATH_USE_ORIGIN ON
                       LIBRARY_OUTPUT_DIRECTORY "$<TARGET_FILE_DIR:gpuferry_bench>")
 target_include_directories(gpuferry_bench_module PRIVATE "${PROJECT_SOURCE_DIR}/tests/common")

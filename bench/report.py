@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import groups_report
 import loop_report
+import python_groups_report
 import python_report
 import python_trees_report
 import trees_report
@@ -63,6 +64,7 @@ def judge(results: Results) -> list[Target]:
     """The targets of the parts that were run. One whose figures are missing is never met."""
     parts = results["parts"]
     targets = loop_report.judge(results) + python_report.judge(results) + python_trees_report.judge(results)
+    targets += python_groups_report.judge(results)
 
     def target(text: str, measure: Callable[..., tuple[str, bool]], *arguments: object) -> None:
         targets.append(judged(text, measure, *arguments))
@@ -256,6 +258,7 @@ def render(results: Results) -> str:
         *loop_report.tables(results),
         *groups_report.tables(results),
         *python_report.tables(results),
+        *python_groups_report.tables(results),
         *python_trees_report.tables(results),
         *main_job_tables(results),
         rate_table("Fused, bytes read plus written", parts.get("fused", [])),

@@ -11,15 +11,16 @@ import weakref
 from collections import OrderedDict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from ctypes import byref, c_void_p
 from multiprocessing import get_context
 from pathlib import Path
 
 import gpuferry
 import numpy as np
 import pytest
-from support import ON_REAL_GPU, Placed, assert_same, framework, run
+from support import ON_REAL_GPU, Placed, assert_same, cuda, framework, run
 
-SIZE = 3
+SIZE, NON_BLOCKING = 3, 1
 BODIES = {}
 
 
@@ -84,6 +85,22 @@ def test_all_reduce_in_place_is_right_round_after_round(g, device):
         assert (x.download() == expected).all() and (dense.download() == expected).all()
         expected *= SIZE
     assert (x.whole[:, 1::2] == g.rank + 1).all()
+
+
+@on_every_rank
+def test_a_named_stream_sees_the_result_and_any_stream_a_new_array(g, device):
+    stream = c_void_p()
+    cuda("cuStreamCreate", byref(stream), NON_BLOCKING)
+    for own, op in [(PARTS[g.rank], "max"), (PARTS[g.rank] > 50, "max"), (np.zeros((0, 3)), "sum")]:
+        x = Placed(own, device)
+        cuda("cuCtxSynchronize")
+        new = g.all_reduce(x, op, stream=stream.value)
+        assert_same(np.array(new), np.max(g.all_gather(own), 0))
+        g.all_reduce(x, op, out=x, stream=stream.value)
+        cuda("cuStreamSynchronize", stream)
+        assert_same(x.download(), np.asarray(new))
+    g.barrier()
+    cuda("cuStreamDestroy_v2", stream)
 
 
 @on_every_rank
