@@ -8,6 +8,7 @@ endif()
 add_executable(
   gpuferry_bench
   native/accumulate.cpp native/first_call.cpp native/fused.cpp native/gpu.cpp native/host_sum.cpp native/main.cpp
+  native/queue.cpp
   native/cluster.cpp native/rounds.cpp native/scale.cpp native/scatter.cpp native/staged.cpp native/team.cpp
   native/ways.cpp native/window.cpp native/keeper_load.cpp native/loop.cpp native/loop_ways.cpp native/trees.cpp)
 target_sources(gpuferry_bench PRIVATE native/groups_host.cpp native/groups_loop.cpp native/groups_staged.cpp native/ranks.cpp)

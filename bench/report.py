@@ -9,6 +9,7 @@ import loop_report
 import python_groups_report
 import python_report
 import python_trees_report
+import queue_report
 import trees_report
 from figures import GIB, KIB, MIB, Results, Row, Target, by_name, judged, median, size_label, table
 
@@ -70,6 +71,7 @@ def judge(results: Results) -> list[Target]:
         targets.append(judged(text, measure, *arguments))
 
     targets += trees_report.judge(results)
+    targets += queue_report.judge(results)
     ways = main_job(results)
     fused, blocks = by_name(results, "fused"), parts.get("blocks", [])
     first, staged = by_name(results, "first-call"), by_name(results, "staged")
@@ -264,6 +266,7 @@ def render(results: Results) -> str:
         rate_table("Fused, bytes read plus written", parts.get("fused", [])),
         *trees_report.tables(results),
         rate_table("Adding to a total, bytes read plus written", parts.get("accumulate", [])),
+        *queue_report.tables(results),
         table(blocks),
         table(first),
         rate_table("Through the host, bytes each way", parts.get("staged", [])),

@@ -6,4 +6,5 @@
 #include "gpuferry/cluster.hpp"
 #include "gpuferry/group.hpp"
 #include "gpuferry/process.hpp"
+#include "gpuferry/queue.hpp"
 #include "gpuferry/space.hpp"

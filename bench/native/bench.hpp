@@ -31,6 +31,7 @@ bool time_window(const Settings &settings);
 bool time_host_sum(const Settings &settings);
 bool time_cluster(const Settings &settings);
 bool time_trees(const Settings &settings);
+bool time_queue(const Settings &settings);
 bool time_scale(const Settings &settings);
 bool time_groups_loop(const Settings &settings);
 bool time_groups_staged(const Settings &settings);

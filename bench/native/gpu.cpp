@@ -180,6 +180,11 @@ void Gpu::download(void *target, cu::Address source, size_t size_bytes) const {
   cu::driver().cuStreamSynchronize(stream_);
 }
 
+void Gpu::upload(cu::Address target, const void *source, size_t size_bytes) const {
+  cu::driver().cuMemcpyHtoDAsync(target, source, size_bytes, stream_);
+  cu::driver().cuStreamSynchronize(stream_);
+}
+
 void Gpu::poison(cu::Address target, size_t size_bytes) const {
   cu::driver().cuMemsetD8Async(target, 0xff, size_bytes, stream_);
   cu::driver().cuStreamSynchronize(stream_);

@@ -45,6 +45,7 @@ public:
   void add(cu::Address target, cu::Address source, size_t size_bytes) const;
   void copy(cu::Address target, cu::Address source, size_t size_bytes) const;
   void download(void *target, cu::Address source, size_t size_bytes) const;
+  void upload(cu::Address target, const void *source, size_t size_bytes) const;
   // Writes NaNs, so that a result can't pass its check by being left over.
   void poison(cu::Address target, size_t size_bytes) const;
 

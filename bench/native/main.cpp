@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
       {"window", bench::time_window},
       {"host-sum", bench::time_host_sum},
       {"cluster", bench::time_cluster},
+      {"queue", bench::time_queue},
       {"scale", bench::time_scale},
       {"loop", bench::time_loop},
       {"loop-groups", bench::time_groups_loop},

@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -107,6 +108,11 @@ public:
     weights_ = std::move(each);
     return *this;
   }
+  /// For an addition: it is counted once, however often any process makes it.
+  options &id(std::int64_t value) noexcept {
+    id_ = value;
+    return *this;
+  }
   /// For a reduction or a new total: a wider type to fold in and to give.
   options &type(dtype wider) noexcept {
     raw_.type = static_cast<std::int32_t>(wider);
@@ -140,6 +146,7 @@ public:
     gpuferry_options raw = raw_;
     raw.struct_size = sizeof raw;
     raw.after = after_.empty() ? nullptr : after_.c_str();
+    raw.id = id_ ? &*id_ : nullptr;
     point_to(weights_, raw.weights, raw.weight_count);
     point_to(part_, raw.part, raw.part_length);
     point_to(at_, raw.at, raw.at_length);
@@ -152,6 +159,7 @@ public:
 private:
   friend class delivery;
   friend class group;
+  friend class queue;
 
   gpuferry_options c_options_with(std::int64_t default_timeout_ms) const noexcept {
     gpuferry_options raw = c_options();
@@ -170,6 +178,7 @@ private:
 
   gpuferry_options raw_{};
   bool has_timeout_ = false;
+  std::optional<std::int64_t> id_;
   std::string after_;
   std::vector<double> weights_;
   std::shared_ptr<const key_list> path_;

@@ -27,7 +27,14 @@ struct total_facts {
   std::uint64_t size_bytes; ///< of all its partials
 };
 
-/// One export, or one total with the layout that collecting it would give. Its text belongs to its listing.
+struct queue_facts {
+  std::uint64_t depth;    ///< its values, with those that are being taken
+  std::uint64_t capacity; ///< 0 if it is unbounded
+  bool closed;
+};
+
+/// One export, one total with the layout that collecting it would give, or one queue with that of its bytes.
+/// Its text belongs to its listing.
 struct entry : layout {
   std::string_view ticket;
   std::string_view name;     ///< empty if unnamed
@@ -38,7 +45,8 @@ struct entry : layout {
   gpuferry::lifetime lifetime;
   bool from_gpu;
   bool writable;
-  std::optional<total_facts> total; ///< empty for an array
+  std::optional<total_facts> total;   ///< empty unless it is one
+  std::optional<queue_facts> queue{}; ///< empty unless it is one
 };
 
 /// A snapshot of a space's exports and totals, oldest first.
@@ -59,12 +67,17 @@ private:
       entries_.push_back({layout(raw->array), raw->ticket, raw->name ? raw->name : "", raw->place,
                           raw->exporter, raw->exporter_pid, std::chrono::milliseconds(raw->age_ms),
                           static_cast<lifetime>(raw->lifetime), raw->array.device != host,
-                          (raw->flags & GPUFERRY_WRITABLE) != 0, total_of(*raw)});
+                          (raw->flags & GPUFERRY_WRITABLE) != 0, total_of(*raw), queue_of(*raw)});
   }
   static std::optional<total_facts> total_of(const gpuferry_entry &raw) noexcept {
     if (raw.op == 0)
       return std::nullopt;
     return total_facts{static_cast<op>(raw.op), raw.count, raw.partials, raw.size_bytes};
+  }
+  static std::optional<queue_facts> queue_of(const gpuferry_entry &raw) noexcept {
+    if (raw.queue == 0)
+      return std::nullopt;
+    return queue_facts{raw.depth, raw.capacity, raw.queue == GPUFERRY_QUEUE_CLOSED};
   }
 
   detail::owner<gpuferry_listing> handle_;

@@ -9,8 +9,8 @@
 
 namespace gpuferry {
 
-/// A read, reduction, concatenation or collect whose sources are found and held. Describe it, fill a target,
-/// and commit. Destroying it with no commit leaves the space as it was.
+/// A read, reduction, concatenation, collect or take whose sources are found and held. Describe it, fill a
+/// target, and commit. Destroying it with no commit leaves the space as it was.
 ///
 /// A prepared collect keeps its total sealed, so additions wait for it.
 class prepared_read {
@@ -60,6 +60,7 @@ public:
   gpuferry_prepared *get() const noexcept { return handle_.get(); }
 
 private:
+  friend class queue;
   friend class space;
 
   explicit prepared_read(gpuferry_prepared *handle) noexcept : handle_(handle) {}

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace gpuferry {
 
@@ -170,7 +171,7 @@ public:
     return prepared_read(handle);
   }
 
-  /// Ends an export or a total. One that is already gone is no error.
+  /// Ends an export, a total or a queue. One that is already gone is no error.
   void release(std::string_view key) const {
     detail::check(gpuferry_release(get(), detail::c_text(key).c_str()));
   }
@@ -190,9 +191,15 @@ public:
     return listing(handle);
   }
 
+  /// Whether it was temporary and has ended. It never waits.
+  bool has_ended() const noexcept { return gpuferry_has_ended(get()) != 0; }
+
   gpuferry_space *get() const noexcept { return handle_.get(); }
 
 private:
+  friend class temporary_space;
+
+  explicit space(detail::owner<gpuferry_space> handle) noexcept : handle_(std::move(handle)) {}
   static gpuferry_options with_float8(const options &how) noexcept {
     gpuferry_options raw = how.c_options();
     raw.flags |= GPUFERRY_FLOAT8;

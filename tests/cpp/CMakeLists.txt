@@ -2,7 +2,7 @@
 
 add_executable(gpuferry_cpp_tests main.cpp types.cpp calls.cpp clusters.cpp prepared.cpp ranges.cpp totals.cpp
                                   trees.cpp gpu_calls.cpp)
-target_sources(gpuferry_cpp_tests PRIVATE groups.cpp)
+target_sources(gpuferry_cpp_tests PRIVATE groups.cpp queues.cpp)
 gpuferry_compile_together(gpuferry_cpp_tests main.cpp)
 target_include_directories(gpuferry_cpp_tests SYSTEM PRIVATE "${DOCTEST_INCLUDE_DIR}")
 target_compile_options(gpuferry_cpp_tests PRIVATE ${GPUFERRY_WARNINGS} $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
@@ -29,7 +29,7 @@ endif()
 
 # Each c or cpp block of the manual is a whole program. Its comment `prints: TEXT` gives a line of its output.
 set(rest "")
-foreach(page cpp groups)
+foreach(page cpp groups queues)
   set(manual "${PROJECT_SOURCE_DIR}/docs/${page}.md")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manual}")
   file(READ "${manual}" text)

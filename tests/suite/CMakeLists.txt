@@ -39,6 +39,8 @@ set(promises
     prepared_reads.cpp
     queued_loops.cpp
     queueing.cpp
+    queues.cpp
+    queues_interrupted.cpp
     range_bounds.cpp
     ranges.cpp
     reduce.cpp
@@ -48,7 +50,9 @@ set(promises
     shortages.cpp
     staging.cpp
     strides.cpp
+    temporary_spaces.cpp
     topologies.cpp
+    total_ids.cpp
     totals.cpp
     totals_interrupted.cpp
     totals_queued.cpp

@@ -1,8 +1,8 @@
-// The pause storm. Eight workers pass values through names and totals while they are interrupted, and they,
-// the stagers and the keeper are suspended and resumed. Each value must arrive whole, and exactly once.
-// GPUFERRY_STORM_SEED chooses the events and each worker's calls. The scheduler chooses the rest.
+// The pause storm. Eight workers pass values through names, a queue and totals while they are interrupted,
+// and they, the stagers and the keeper are suspended and resumed. Each value must arrive whole, and exactly
+// once. GPUFERRY_STORM_SEED chooses the events and each worker's calls. The scheduler chooses the rest.
 #include "support/pause_storm.hpp"
-#include "support/totals.hpp"
+#include "support/queues.hpp"
 
 #include <iostream>
 #include <random>
@@ -31,6 +31,8 @@ public:
     ledger();
     for (size_t total = 0; total < total_count; ++total)
       new_total(GPUFERRY_SUM, {}, total_name(total).c_str());
+    new_total(GPUFERRY_SUM, {}, id_total_name);
+    new_queue(queue_capacity, {}, queue_name);
     keeper_ = the_keeper();
     for (size_t seat = 0; seat < worker_count; ++seat) {
       const int32_t device = seat < gpu_workers ? static_cast<int32_t>(seat % gpu_count) : GPUFERRY_HOST;
@@ -71,6 +73,8 @@ public:
     audit();
     for (size_t total = 0; total < total_count; ++total)
       release(total_name(total));
+    release(id_total_name);
+    release(queue_name);
     REQUIRE(listed_tickets().empty());
     in_workers(close_buffers, worker_count);
     // An export that is held stays live. A GPU's pinned blocks go only when the space is closed.

@@ -15,7 +15,9 @@ Buffer host_buffer(const Options &options = writable) {
   return buffer;
 }
 
-Spec spec_for(gpuferry_range range) { return {words.type, {static_cast<int64_t>(range.size_bytes / 4)}}; }
+Spec spec_of_range(gpuferry_range range) {
+  return {words.type, {static_cast<int64_t>(range.size_bytes / 4)}};
+}
 
 uint64_t pinned_now() {
   return reinterpret_cast<uint64_t (*)()>(cu::find_symbol("gpuferry_sim_pinned_bytes"))();
@@ -43,7 +45,7 @@ PROMISE(window_is_its_part_of_the_buffer_on_a_gpu, "sim gpu") {
   const Window window(buffer, middle);
   buffer.fill(words.seeded(2));
   SAME(window.bytes(), plain_pack(words.seeded(2), {middle}));
-  const Values written = spec_for(middle).seeded(3);
+  const Values written = spec_of_range(middle).seeded(3);
   upload(window.view(), written);
   Values expected = words.seeded(2);
   std::copy(written.bytes.begin(), written.bytes.end(), expected.bytes.begin() + middle.offset_bytes);
@@ -54,7 +56,7 @@ PROMISE(kernels_read_and_write_a_window, "sim gpu") {
   const Buffer buffer = host_buffer();
   const Window window(buffer, middle);
   const gpuferry_array view = window.view();
-  const Values part(spec_for(middle), plain_pack(words, {middle}).bytes);
+  const Values part(spec_of_range(middle), plain_pack(words, {middle}).bytes);
 
   gpuferry_ticket total{};
   MUST(gpuferry_new_total(space(), nullptr, GPUFERRY_SUM, nullptr, &total));
@@ -113,7 +115,7 @@ PROMISE(window_keeps_a_pooled_block_from_being_reused, "sim") {
 PROMISE(window_of_an_import_is_as_writable_as_the_import, "sim gpu") {
   Worker owner;
   const std::string ticket = owner.call(hold_allocation, words, GPUFERRY_HOST, writable);
-  const Spec other = spec_for({0, words.size_bytes()}).seeded(2);
+  const Spec other = spec_of_range({0, words.size_bytes()}).seeded(2);
   const Array update(other, 0);
   update.filled();
 

@@ -14,8 +14,8 @@ enum Victim : uint8_t { gpu_worker, host_worker, stager, keeper };
 using Toll = std::array<size_t, 4>; // kills, by Victim
 
 constexpr std::array<const char *, action_count> action_names = {
-    "export", "replace", "publish",    "lend",    "read",   "read a name",
-    "import", "reduce",  "accumulate", "collect", "release"};
+    "export", "replace",    "publish", "lend",    "read", "read a name", "import",
+    "reduce", "accumulate", "collect", "release", "put",  "take"};
 
 class Storm {
 public:
@@ -57,6 +57,7 @@ public:
     ledger().is_over = true;
     for (const auto &worker : workers_)
       worker->finish();
+    workers_[0]->call(audit_storm_queue);
     for (const std::string &ticket : listed_tickets())
       release(ticket);
     for (const auto &worker : workers_)

@@ -4,7 +4,7 @@
 set(suite "${PROJECT_SOURCE_DIR}/tests/suite")
 set(support calls files harness machine main memory plain process_linux program values worker)
 list(TRANSFORM support REPLACE "(.+)" "${suite}/support/\\1.cpp")
-set(promises mixed_cluster.cpp new_calls.cpp new_trees.cpp new_types.cpp shared_space.cpp)
+set(promises mixed_cluster.cpp new_calls.cpp new_queues.cpp new_trees.cpp new_types.cpp shared_space.cpp)
 add_library(gpuferry_mixed_support OBJECT EXCLUDE_FROM_ALL ${support})
 add_executable(gpuferry_mixed_releases EXCLUDE_FROM_ALL ${promises})
 set_target_properties(gpuferry_mixed_support PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # the suite lints these

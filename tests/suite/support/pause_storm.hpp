@@ -10,6 +10,10 @@ namespace pauses {
 
 constexpr size_t worker_count = 8, mailbox_count = 4, total_count = 2;
 
+constexpr uint64_t queue_capacity = 4;
+// The total takes only additions with ids, and is collected once, in the end.
+constexpr const char *queue_name = "queue", *id_total_name = "ids";
+
 inline std::string mailbox_name(size_t index) { return "mailbox/" + std::to_string(index); }
 inline std::string total_name(size_t index) { return "total/" + std::to_string(index); }
 
@@ -20,7 +24,7 @@ enum class Fate : uint8_t {
   maybe_sent, // the same, in one of the cases where the manual says that it may still take effect
 };
 
-// One exported array, or one addition.
+// One array that was exported or put, or one addition.
 struct Parcel {
   std::atomic<Fate> fate;
   std::atomic<bool> is_addition;
@@ -40,11 +44,14 @@ enum Step : uint8_t {
   releasing_later,
   adding,
   collecting,
+  putting,
+  taking,
+  adding_once,
   step_count
 };
 constexpr std::array<const char *, step_count> step_names = {
-    "export", "publish",          "lend",       "read",   "reduce", "prepared read",
-    "import", "read and release", "accumulate", "collect"};
+    "export",           "publish",    "lend",    "read", "reduce", "prepared read",        "import",
+    "read and release", "accumulate", "collect", "put",  "take",   "accumulate with an id"};
 
 // How a call came to nothing.
 enum Setback : uint8_t {
@@ -80,6 +87,7 @@ struct Ledger {
 
   // Imports that said the same as a read that `has_maybe_arrived`. They give no buffer to tell the parcel by.
   std::atomic<uint64_t> unseen_parcels;
+  std::atomic<int64_t> last_id;
   std::atomic<uint64_t> last_parcel; // they are numbered from 1
   std::array<Parcel, 1 << 24> parcels;
 };
@@ -89,7 +97,7 @@ Ledger &ledger();
 // A worker's parts, in this order. Each is begun only when all workers have ended the one before.
 void take_seat(size_t seat, int32_t device, uint64_t seed);
 void work();          // until the storm is over
-void take_the_rest(); // one worker empties the mailboxes and totals
+void take_the_rest(); // one worker empties the mailboxes, the queue and the totals
 void close_buffers(); // each of which must be free of readers
 void leave_the_space();
 void check_nothing_is_left();

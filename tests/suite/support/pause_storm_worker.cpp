@@ -62,7 +62,10 @@ public:
     seat.step = step;
     // The large mailbox is slow, so it is seldom used.
     const size_t mailbox = one_in(30) ? mailbox_count - 1 : random_() % (mailbox_count - 1);
-    const bool succeeded = step == adding ? add(random_() % total_count)
+    const bool succeeded = step == putting       ? put_in_queue()
+                           : step == taking      ? take_from_queue()
+                           : step == adding_once ? add_with_id()
+                           : step == adding      ? add(random_() % total_count)
                            : step == collecting
                                ? collect(random_() % total_count, one_in(4) ? random_() % 5 : 0)
                            : step <= lending ? send(step, mailbox)
@@ -85,6 +88,16 @@ public:
       take(reading, mailbox);
     for (size_t total = 0; total < total_count; ++total)
       collect(total, 0);
+    while (take_from_queue()) {
+    }
+    // No room was lost.
+    for (uint64_t count = 0; count < queue_capacity; ++count)
+      REQUIRE(put_in_queue());
+    for (uint64_t count = 0; count < queue_capacity; ++count)
+      REQUIRE(take_from_queue());
+    const Array &sum = array(mailbox_lengths[0]);
+    MUST(gpuferry_collect(space(), id_total_name, 0, sum, nullptr, nullptr));
+    REQUIRE(seed_in(sum.view()) == ledger().last_id);
   }
 
   void close_buffers() {
@@ -292,6 +305,61 @@ private:
         [&](const Options &options) { return gpuferry_accumulate(space(), name.c_str(), source, options); });
     ledger().parcels[number].fate = fate_of_addition(ending, is_queued);
     return ending.is_ok();
+  }
+
+  // A put is never in doubt.
+  bool put_in_queue() {
+    const uint64_t number = new_parcel(false);
+    if (number == 0)
+      return false;
+    const Array &source = array(mailbox_lengths[2]);
+    write_values(source.view(), seed_for(number));
+    maybe_queue_work();
+    const auto at_once = [&](const Options &options) {
+      return gpuferry_put(space(), queue_name, source, options);
+    };
+    const Options routes = device_ != GPUFERRY_HOST && one_in(2) ? resident() : Options();
+    const bool is_put = caller_.call(at_once, routes, {GPUFERRY_TIMEOUT}).is_ok();
+    ledger().parcels[number].fate = is_put ? Fate::sent : Fate::not_sent;
+    return is_put;
+  }
+
+  bool take_from_queue() {
+    const Array &target = array(mailbox_lengths[2]);
+    const auto prepare = [&](const Options &options, gpuferry_prepared **out) {
+      return gpuferry_prepare_take(space(), queue_name, options, out);
+    };
+    const auto at_once = [&](const Options &options) {
+      return gpuferry_take(space(), queue_name, target, options);
+    };
+    poison(target.view());
+    maybe_queue_work();
+    Found found;
+    const Excuses excuses{GPUFERRY_TIMEOUT};
+    const Ending ending =
+        one_in(2) ? in_stages(prepare, target, {}, excuses, found) : caller_.call(at_once, {}, excuses);
+    if (ending.is_ok())
+      record_arrival(seed_in(target.view()) >> count_bits, false, ending);
+    return ending.is_ok();
+  }
+
+  // An id is repeated until it is heard, and then any worker's may be repeated for no reason.
+  bool add_with_id() {
+    const Array &source = array(mailbox_lengths[0]);
+    write_values(source.view(), 1);
+    const auto is_added = [&](int64_t id) {
+      Options with_id;
+      with_id.raw.id = &id;
+      maybe_queue_work();
+      const auto at_once = [&](const Options &options) {
+        return gpuferry_accumulate(space(), id_total_name, source, options);
+      };
+      return caller_.call(at_once, with_id).is_ok();
+    };
+    const int64_t id = ++ledger().last_id;
+    while (!is_added(id)) {
+    }
+    return is_added(std::max<int64_t>(1, id - static_cast<int64_t>(random_() % 4)));
   }
 
   // Collectors need not take turns: the keeper sees to that.

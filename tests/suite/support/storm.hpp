@@ -25,6 +25,15 @@ struct Acknowledged {
   uint64_t keeper_kills, owner_kills, worker_kills; // done before it was made
   std::atomic<bool> is_doomed;                      // set before anybody releases or replaces it
   std::atomic<uint64_t> additions_begun, additions_done;
+  std::atomic<uint32_t> ids_begun, ids_done; // as bits. A total whose seed is 1 takes only additions with ids
+};
+
+constexpr uint64_t storm_queue_capacity = 8;
+
+// A value that was offered to the queue.
+struct Queued {
+  uint32_t keeper_kills; // done before it was put
+  std::atomic<bool> is_put, was_read, is_taken;
 };
 
 // Each worker shows one export of each kind at a time.
@@ -42,6 +51,8 @@ enum Action : uint8_t {
   accumulating,
   collecting,
   ending,
+  putting,
+  taking,
   action_count
 };
 
@@ -60,6 +71,9 @@ struct Ledger {
   std::array<std::atomic<uint64_t>, GPUFERRY_INTERNAL_ERROR + 1> statuses;
   std::atomic<uint32_t> routes;
 
+  std::atomic<uint32_t> last_queued; // they are numbered from 1
+  std::array<Queued, 1 << 23> queued;
+
   // A ring, far longer than anything stays on a shelf.
   std::atomic<uint32_t> last;
   std::array<Acknowledged, 1 << 17> history;
@@ -69,5 +83,7 @@ Ledger &ledger();
 
 // A worker's part. It works on `device` until the storm is over, and then checks that it has lost nothing.
 void work_in_storm(size_t seat, int32_t device, uint64_t seed);
+// For one worker, once all have ended their work: the queue has lost no value and no room.
+void audit_storm_queue();
 // Once every worker has ended its work: its buffer can be reclaimed, and closing leaves it with nothing.
 void settle_after_storm();

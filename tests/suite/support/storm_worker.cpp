@@ -1,8 +1,9 @@
 // storm.hpp: a worker that makes calls at random, and judges each outcome by the ledger.
 #include "storm.hpp"
 
-#include "calls.hpp"
+#include "prepared.hpp"
 
+#include <bitset>
 #include <deque>
 #include <random>
 #include <utility>
@@ -15,6 +16,10 @@ constexpr uint64_t count_mask = (1 << 24) - 1;
 constexpr std::array<uint64_t, 3> lengths = {509, 12007, 4 * MiB / 8 + 1};
 constexpr uint64_t total_length = lengths[1];
 
+constexpr const char *queue_name = "storm/queue";
+
+uint64_t count_of(uint32_t ids) { return std::bitset<32>(ids).count(); }
+
 using Sources = std::vector<const Acknowledged *>;
 
 class StormWorker {
@@ -25,9 +30,11 @@ public:
 
   void step() {
     static constexpr std::array<void (StormWorker::*)(), action_count> actions = {
-        &StormWorker::export_unnamed, &StormWorker::replace,   &StormWorker::publish, &StormWorker::lend,
-        &StormWorker::read,           &StormWorker::read_name, &StormWorker::import,  &StormWorker::reduce,
-        &StormWorker::accumulate,     &StormWorker::collect,   &StormWorker::release};
+        &StormWorker::export_unnamed, &StormWorker::replace, &StormWorker::publish,
+        &StormWorker::lend,           &StormWorker::read,    &StormWorker::read_name,
+        &StormWorker::import,         &StormWorker::reduce,  &StormWorker::accumulate,
+        &StormWorker::collect,        &StormWorker::release, &StormWorker::put_in_queue,
+        &StormWorker::take_or_drop};
     Ledger::Seat &seat = ledger().seats[seat_];
     seat.action = static_cast<Action>(random_() % action_count);
     stager_kills_ = ledger().stager_kills.done;
@@ -43,6 +50,24 @@ public:
         check_read(*own);
     while (!imports_.empty())
       close_oldest_import();
+  }
+
+  // A keeper that is killed takes a queueful with it at most.
+  void audit_queue() {
+    while (take_from_queue(true)) {
+    }
+    const Ledger &book = ledger();
+    uint64_t lost = 0;
+    for (uint32_t number = 1; number <= book.last_queued; ++number) {
+      const Queued &value = book.queued[number];
+      if (!value.is_put || value.was_read)
+        continue;
+      REQUIRE_MESSAGE(book.keeper_kills.any_since(value.keeper_kills), "value ", number, " was lost");
+      REQUIRE(++lost <= storm_queue_capacity * book.keeper_kills.done);
+    }
+    for (uint64_t count = 0; count < storm_queue_capacity; ++count)
+      MUST(gpuferry_put(space_, queue_name, array(lengths[0]), Options()));
+    REFUSED(gpuferry_put(space_, queue_name, array(lengths[0]), Options()), TIMEOUT, "full");
   }
 
   void settle() {
@@ -303,10 +328,13 @@ private:
     const Array &source = array(total_length);
     write_values(source.view(), new_seed());
     for (uint64_t left = 1 + random_() % 3; left > 0; --left) {
-      ++total->additions_begun;
-      if (!judge(gpuferry_accumulate(space_, total->ticket.text, source, nullptr), {total}))
+      const auto id = static_cast<int64_t>(random_() % 8);
+      Options options;
+      options.raw.id = total->seed == 1 ? &id : nullptr;
+      options.raw.id ? total->ids_begun |= 1U << id : ++total->additions_begun;
+      if (!judge(gpuferry_accumulate(space_, total->ticket.text, source, options), {total}))
         return;
-      ++total->additions_done;
+      options.raw.id ? total->ids_done |= 1U << id : ++total->additions_done;
       succeed();
     }
   }
@@ -314,10 +342,10 @@ private:
   // A total is collected once, so it must hold every addition that was acknowledged before.
   void collect() {
     Acknowledged *total = on(seat_, running_total);
-    if (total && !total->is_doomed && total->additions_done > 0) {
+    if (total && !total->is_doomed && total->additions_done + total->ids_done > 0) {
       const Array &target = array(total_length);
       poison(target.view());
-      const uint64_t least = total->additions_done;
+      const uint64_t least = total->additions_done + count_of(total->ids_done);
       uint64_t count = 0;
       total->is_doomed = true;
       const gpuferry_status status =
@@ -326,16 +354,17 @@ private:
       if (judge(status, {total})) {
         REQUIRE((seed_in(target.view()) & count_mask) == count);
         REQUIRE(count >= least);
-        REQUIRE(count <= total->additions_begun);
+        REQUIRE(count <= total->additions_begun + count_of(total->ids_begun));
         succeed();
       }
     } else if (total && !total->is_doomed && !one_in(4)) {
       return;
     }
     if (withdraw(total))
-      shelve(running_total, 0, total_length, [&](const Options &options, gpuferry_ticket *ticket) {
-        return judge(gpuferry_new_total(space_, nullptr, GPUFERRY_SUM, options, ticket));
-      });
+      shelve(running_total, random_() % 2, total_length,
+             [&](const Options &options, gpuferry_ticket *ticket) {
+               return judge(gpuferry_new_total(space_, nullptr, GPUFERRY_SUM, options, ticket));
+             });
   }
 
   void release() {
@@ -345,6 +374,54 @@ private:
       REQUIRE_FALSE(judge(status, {entry}));
       succeed();
     }
+  }
+
+  // Whoever finds no queue makes it.
+  bool judge_on_queue(gpuferry_status status) {
+    if (status != GPUFERRY_NOT_FOUND)
+      return judge(status, {}, GPUFERRY_TIMEOUT);
+    judge(gpuferry_new_queue(space_, queue_name, storm_queue_capacity, Options().flags(GPUFERRY_NO_REPLACE),
+                             nullptr),
+          {}, GPUFERRY_EXISTS);
+    return false;
+  }
+
+  void put_in_queue() {
+    Ledger &book = ledger();
+    if (book.last_queued + storm_worker_count >= book.queued.size())
+      return;
+    const uint64_t number = ++book.last_queued;
+    book.queued[number].keeper_kills = static_cast<uint32_t>(keeper_kills_at_step_);
+    const Array &source = array(some_length());
+    write_values(source.view(), number);
+    const Options options = device_ != GPUFERRY_HOST && one_in(2) ? resident() : Options();
+    if (judge_on_queue(gpuferry_put(space_, queue_name, source, options))) {
+      book.queued[number].is_put = true;
+      succeed();
+    }
+  }
+
+  void take_or_drop() { take_from_queue(!one_in(8)); }
+
+  // A value counts as read just before its commit, which is the first moment at which it may leave.
+  bool take_from_queue(bool commits) {
+    gpuferry_prepared *handle = nullptr;
+    if (!judge_on_queue(gpuferry_prepare_take(space_, queue_name, Options(), &handle)))
+      return false;
+    const Prepared take(handle);
+    gpuferry_array described{};
+    MUST(gpuferry_prepared_describe(take, &described, nullptr, nullptr));
+    const Array &target = array(described.shape[0]);
+    poison(target.view());
+    if (!judge(gpuferry_prepared_fill(take, target, nullptr)) || !commits)
+      return false;
+    Queued &value = ledger().queued.at(seed_in(target.view()));
+    value.was_read = true;
+    if (!judge(gpuferry_prepared_commit(take)))
+      return false;
+    REQUIRE_FALSE(value.is_taken.exchange(true));
+    succeed();
+    return true;
   }
 
   size_t seat_;
@@ -377,5 +454,7 @@ void work_in_storm(size_t seat, int32_t device, uint64_t seed) {
   } while (!ledger().is_over);
   worker->check_own_exports_and_end_imports();
 }
+
+void audit_storm_queue() { worker->audit_queue(); }
 
 void settle_after_storm() { worker->settle(); }
