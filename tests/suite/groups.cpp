@@ -81,7 +81,9 @@ PROMISE(a_broadcast_tells_the_others_its_shape, "host sim gpu") {
 PROMISE(gathered_and_scattered_values_may_differ_in_size, "host sim gpu") {
   Team(4).run(+[] {
     const auto rows = [](int rank) { return Spec{GPUFERRY_I32, {int64_t{rank} * 1000, 3}, uint64_t(rank)}; };
-    const auto odd = [](int rank) { return Spec{all_types[rank * 3], {rank + 1, 2, rank}, uint64_t(rank)}; };
+    const auto odd = [](int rank) {
+      return Spec{all_types[size_t{3} * rank], {rank + 1, 2, rank}, uint64_t(rank)};
+    };
     const Values all_rows = plain_concat(0, {rows(0), rows(1), rows(2), rows(3)});
     const Array own_rows(rows(self.rank), self.device), joined(all_rows.spec, self.device);
     MUST(gpuferry_group_all_gather(self.group, 0, own_rows.filled(), joined, usual(), nullptr));
@@ -396,7 +398,8 @@ int be_one_of_256(int rank) {
   return right_count + static_cast<int>(values[0] == rank);
 }
 
-PROMISE(a_group_can_have_256_ranks, "host slow") {
+// Under Wine, each of the 65,536 pairs of ranks costs several requests to its one server.
+PROMISE(a_group_can_have_256_ranks, "host slow linux") {
   std::array<Worker, 16> workers;
   for (int first = 0; first < 256; first += 16) {
     workers[first / 16].start(
