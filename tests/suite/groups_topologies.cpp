@@ -110,7 +110,7 @@ PROMISE(off_the_mapped_route_a_large_fold_pins_little_and_launches_nothing, "sim
   team.run(+[] {
     for (const Into into : {Into::source, Into::delivery})
       MUST(try_all_reduce(in_pieces, GPUFERRY_SUM, into, usual()));
-    sum(middling);
+    sum(in_pieces.seeded(2));
     CHECK(gpuferry_last_routes() == staged);
     REFUSED(try_all_reduce(middling, GPUFERRY_SUM, Into::target, usual().routes(mapped)), NO_ROUTE, "staged");
   });
