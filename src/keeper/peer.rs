@@ -17,6 +17,7 @@ const REQUEST: Bounds = Bounds {
 const REQUEST_3: Bounds = Bounds { size_bytes: MAX_OUTLINE_BYTES + 64, ..REQUEST };
 
 /// What the server must act on.
+#[allow(clippy::large_enum_variant, reason = "it is never stored, and a box would slow each notice")]
 pub enum Arrival {
     Hello(Hello),
     Notice(Request),

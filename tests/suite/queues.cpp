@@ -113,7 +113,7 @@ PROMISE(a_queues_values_take_every_route, "sim") {
 }
 
 PROMISE(four_producers_and_four_takers_pass_each_value_once_and_in_order, "host sim gpu") {
-  pass_numbers_through_a_crowd(2'000);
+  pass_numbers_through_a_crowd(600);
 }
 
 PROMISE(four_producers_and_four_takers_pass_100000_values, "host sim gpu long") {

@@ -19,6 +19,7 @@ use crate::model::{
 type ConnectionNumber = u8;
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "most events are requests")]
 enum Event {
     Ask(ConnectionNumber, Request),
     Join(ConnectionNumber, Hello),
