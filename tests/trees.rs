@@ -38,6 +38,10 @@ on_host_and_gpu!(
     a_branch_and_a_box_are_read_alone,
     tiles_are_averaged_where_they_overlap,
     trees_concatenate_and_numbers_become_vectors,
+    a_number_is_not_joined_to_float8_values,
+    branches_that_are_imported_in_place_are_told_apart,
+    an_import_stays_read_only_beside_one_of_its_branches,
+    an_addition_that_is_refused_for_a_host_leaf_leaves_the_total_whole,
 );
 
 impl Test {
@@ -189,5 +193,70 @@ fn trees_concatenate_and_numbers_become_vectors(test: &Test) -> Result<()> {
     );
     let stacked = test.space.fetch_tree(Query::Concat(1, &keys), &plain().order(Order::RowMajor))?;
     assert_eq!(leaf::<f32>(&stacked, "w"), [1., 5., 2., 6., 3., 7.]);
+    Ok(())
+}
+
+fn pair<A: Leaf>(a: A, b: A) -> Result<Tree<A>> {
+    let mut tree = Tree::new(Node::Map)?;
+    tree.add(0, "a", Node::Array(a))?;
+    tree.add(0, "b", Node::Array(b)).map(|_| tree)
+}
+
+fn a_number_is_not_joined_to_float8_values(test: &Test) -> Result<()> {
+    let number = Tree::new(Node::Number(Source::from(&[3i64])))?;
+    let bytes = Source::from(&[1u8, 2]).with_layout(Layout::new(Type::F8E5M2, Order::RowMajor, [2])?);
+    let keys = [
+        test.space.export(None, &number, &plain())?.into(),
+        test.space.export(None, bytes, &plain())?.into(),
+    ];
+    let refusal = test.space.fetch_tree(Query::Concat(0, &keys), &plain()).unwrap_err();
+    assert_eq!(refusal.status(), Status::Mismatch, "{refusal}");
+    Ok(())
+}
+
+fn branches_that_are_imported_in_place_are_told_apart(test: &Test) -> Result<()> {
+    let (space, writable) = (&test.space, plain().writable(true).place(test.place));
+    let values = pair(test.array(&[1f32, 2.], &[2]), test.array(&[3f32, 4.], &[2]))?;
+    let buffer = space.alloc_tree(&values.map(|_, array| array.describe())?, &writable)?;
+    let key = Key::from(buffer.publish(None, &plain())?);
+    let import = |name: &str| space.import(&key, &writable.path(&[name.into()]));
+    let (mut a, mut b) = (import("a")?, import("b")?);
+    let mut targets = pair(Target::from(&mut a), Target::from(&mut b))?;
+    space.read(Query::Array(&test.export(&values)), &mut targets, &plain())?;
+
+    let seen = space.fetch_tree(Query::Array(&key), &plain())?;
+    assert_eq!((leaf::<f32>(&seen, "a"), leaf::<f32>(&seen, "b")), (vec![1., 2.], vec![3., 4.]));
+    Ok(())
+}
+
+fn an_import_stays_read_only_beside_one_of_its_branches(test: &Test) -> Result<()> {
+    let (space, in_place) = (&test.space, plain().place(test.place));
+    // Too large to go through the host.
+    let large = vec![1u8; 3 << 20];
+    let mut tree = pair(test.array(&large, &[large.len()]), test.array(&[2u8], &[1]))?;
+    tree.add(0, "c", Node::Array(test.array(&[3u8], &[1])))?;
+    let key = test.export(&tree);
+    let (whole, _branch) =
+        (space.import(&key, &in_place)?, space.import(&key, &in_place.path(&["b".into()]))?);
+    // SAFETY: the buffer is open, and the write is refused.
+    let target = unsafe { Target::from_raw(whole.raw_tree()?.array(&["c".into()])?.clone(), None) };
+    let refusal = copy(target, &[9u8], &plain()).unwrap_err();
+    assert!(refusal.to_string().contains("overlaps an imported buffer"), "{refusal}");
+    Ok(())
+}
+
+fn an_addition_that_is_refused_for_a_host_leaf_leaves_the_total_whole(test: &Test) -> Result<()> {
+    let (space, first, words) = (&test.space, test.array(&[1f32, 2.], &[2]), [0u32; 4]);
+    let total = Key::from(space.new_total(None, Op::Sum, &plain())?);
+    space.accumulate(&total, &pair(Source::from(&first), Source::from(&[3f32, 4.]))?, &plain())?;
+
+    let (data, layout) = (words.as_ptr().wrapping_byte_add(1).cast_mut().cast(), first.layout().clone());
+    // SAFETY: both elements lie within `words`.
+    let unaligned = unsafe { Source::from_raw(RawArray { data, place: Place::Host, layout }, Some(&[2])) };
+    let refusal = space.accumulate(&total, &pair(Source::from(&first), unaligned)?, &plain()).unwrap_err();
+    assert!(refusal.to_string().contains("at .b: "), "{refusal}");
+
+    let sum = space.fetch_tree(Query::Collect(&total, 1), &plain())?;
+    assert_eq!((leaf::<f32>(&sum, "a"), leaf::<f32>(&sum, "b")), (vec![1., 2.], vec![3., 4.]));
     Ok(())
 }

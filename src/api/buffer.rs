@@ -95,7 +95,10 @@ impl Space {
         let memory = Memory::allocate(&session, gpu.as_ref(), layout.size_bytes(), options)?;
         let array = Array { address: memory.region().address(), place, layout };
         let rule = match &memory {
-            Memory::Slot(slot) if options.writable => Rule::Writable(slot.location().block.id),
+            Memory::Slot(slot) if options.writable => {
+                let Location { block, offset_bytes } = slot.location();
+                Rule::Writable(block.id, offset_bytes)
+            }
             _ => Rule::Own,
         };
         Ok(Buffer::new(session, array, gpu, Role::Owner { writable: options.writable }, memory, rule))

@@ -101,7 +101,7 @@ impl Memory {
         self.host_mapping().inspect(|mapping| mapping.share_with_children(false));
         match (shared.end(), self) {
             // Its block is never used again.
-            _ if matches!(rule, Rule::Writable(_)) => {}
+            _ if matches!(rule, Rule::Writable(..)) => {}
             (Some(heirs), Memory::Slot(slot)) => session.inherited.keep_slot(heirs, slot.clone()),
             (Some(heirs), Memory::Mapped { hold, .. }) => hold.keep_for(heirs),
             _ => {}
@@ -118,7 +118,9 @@ impl Memory {
 
     pub fn claim(&self, array: &Array, rule: Rule, gpu: Option<&Gpu>) -> Option<Claim> {
         let is_loan = self.location().is_some_and(|location| location.block.is_loan());
-        Claim::new(array, rule, is_loan, gpu.filter(|_| self.ends_with_a_reset()))
+        // A branch lies within its tree, which may be imported too.
+        let is_of_tree = matches!(self, Memory::Mapped { hold, .. } if hold.has_tree());
+        Claim::new(array, rule, is_loan || is_of_tree, gpu.filter(|_| self.ends_with_a_reset()))
     }
 
     pub fn ends_with_a_reset(&self) -> bool {

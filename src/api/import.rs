@@ -115,7 +115,11 @@ fn import_pieces<const N: usize>(
         let (memory, rule) = match imported {
             Imported::Copied(memory) => (memory, Rule::Own),
             Imported::Mapped(mapping, location) => {
-                let rule = if options.writable { Rule::Writable(location.block.id) } else { Rule::Imported };
+                let rule = if options.writable {
+                    Rule::Writable(location.block.id, location.offset_bytes)
+                } else {
+                    Rule::Imported
+                };
                 (Memory::Mapped { mapping, location, hold: hold.take() }, rule)
             }
         };

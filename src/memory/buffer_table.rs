@@ -16,7 +16,8 @@ pub enum Rule {
     Own,
     Imported,
     Published,
-    Writable(BlockId),
+    /// With the range's offset in that block, since a tree's branch may start anywhere.
+    Writable(BlockId, usize),
     /// A window as its GPU sees it. The rules are those of the host memory under it.
     Alias {
         host_address: usize,
@@ -34,7 +35,7 @@ pub struct BufferRange {
     pub end: usize,
     pub place: Place,
     pub rule: Rule,
-    /// Loans and windows may overlap anything. Other ranges are equal or apart.
+    /// Loans, windows and imports from trees may overlap anything. Other ranges are equal or apart.
     pub may_overlap: bool,
     /// The context whose reset frees its addresses for other memory, if there is one.
     ends_with: Option<Gpu>,
@@ -51,7 +52,7 @@ impl BufferRange {
             (Rule::Own, Rule::Own)
             | (Rule::Imported, Rule::Imported)
             | (Rule::Published, Rule::Published) => true,
-            (Rule::Writable(own), Rule::Writable(others)) => own == others,
+            (Rule::Writable(own, _), Rule::Writable(others, _)) => own == others,
             // Each window has a mapping of its own.
             _ => false,
         };

@@ -192,7 +192,9 @@ impl View {
                 (Rule::Published, _) if self.access == Access::Write => {
                     bail!(InvalidArgument, "the target overlaps a published buffer. Reclaim it first")
                 }
-                (Rule::Writable(block), _) => self.identity = (Some(block), offset.unwrap_or(0)),
+                (Rule::Writable(block, start), _) => {
+                    self.identity = (Some(block), start.saturating_add(address).saturating_sub(range.start))
+                }
                 (Rule::Alias { host_address }, Some(offset)) => {
                     _ = self.apply_buffer_rules(host_address + offset)?
                 }

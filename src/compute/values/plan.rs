@@ -258,10 +258,10 @@ impl ValuePlan {
     /// An array's axis, and its result.
     fn join(&self, array: usize, met: &TreeArray, axis: isize, name: Namer) -> Result<(usize, Layout)> {
         let (element, order) = (met.layout.element(), met.layout.order());
-        let has_number = self.forms.iter().any(|form| form.array(array).is_number);
+        let converts = !element.is_float8() && self.forms.iter().any(|form| form.array(array).is_number);
         let alike = |form: &Form| {
             let own = form.array(array).layout.with_order(order);
-            if has_number && !own.element().is_float8() { own.with_element(element) } else { Ok(own) }
+            if converts && !own.element().is_float8() { own.with_element(element) } else { Ok(own) }
         };
         let layouts = self.forms.iter().map(alike).collect::<Result<Vec<_>>>()?;
         let sources = Vec::from_iter(self.form_of.iter().map(|&form| &layouts[form]));

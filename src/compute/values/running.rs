@@ -20,6 +20,19 @@ pub struct RunningLayout {
     weights: Packing,
 }
 
+/// The arrays that an addition has in one part.
+struct PreparedPart<'a> {
+    part: usize,
+    gpu: Option<&'a Gpu>,
+    downloaded_from: Option<&'a Gpu>,
+    arrays: Vec<usize>,
+    /// Where each of them lies in `regions`.
+    stored: Vec<Stored>,
+    regions: Vec<Region>,
+    /// If any are to be packed: the first region, and each array's offset in it.
+    packed: Option<(Scratch, Vec<usize>)>,
+}
+
 impl RunningLayout {
     /// For additions like `outline`.
     pub fn of_additions(outline: &Outline, recipe: &Recipe) -> Result<Self> {
@@ -101,48 +114,20 @@ impl RunningLayout {
         scratch: GetScratch,
     ) -> Result<()> {
         let structure = &*self.outline.structure;
-        for (part, gpu) in [(GPU_PART, value.gpu()), (HOST_PART, None)] {
-            let is_own = |&array: &usize| {
-                let own = structure.array(array);
-                usize::from(own.is_on_gpu) == part && !own.layout.is_empty()
-            };
-            let order = &structure.index()?.packed_order;
-            let arrays = Vec::from_iter(order.iter().map(|&array| array as usize).filter(is_own));
-            if arrays.is_empty() {
-                continue;
-            }
-            // A GPU that gives no VMM block has its partial on the host.
-            let downloaded_from = gpu.filter(|_| target[part].place() != place_of(gpu));
-            let is_direct = |array: usize| {
-                let view = &value.views[array];
-                (arrays.len() == 1 || (view.size_bytes() >= MIN_DIRECT_BYTES && downloaded_from.is_none()))
-                    && view.lies_as(&structure.array(array).layout)
-                    && is_on(view, gpu)
-            };
-            let small = Packing::new(order, [0; 2], |array| {
-                let layout = &structure.array(array).layout;
-                (
-                    part,
-                    layout.element(),
-                    if is_own(&array) && !is_direct(array) { layout.element_count() } else { 0 },
-                )
-            })?;
-            let packed =
-                (small.part_bytes[part] > 0).then(|| scratch(gpu, small.part_bytes[part])).transpose()?;
-            let (mut regions, mut stored) =
-                (Vec::from_iter(packed.as_ref().map(Scratch::region)), Vec::new());
-            for &array in &arrays {
-                let layout = &structure.array(array).layout;
-                let (part, offset_bytes) =
-                    if is_direct(array) { (regions.len(), 0) } else { (0, small.offsets[array]) };
-                regions.extend(is_direct(array).then(|| value.views[array].kernel_region()).transpose()?);
-                stored.push(Stored { part, offset_bytes, element: layout.element(), order: layout.order() });
-            }
+        // All that can be refused comes first: a failure between the two parts would spoil a total.
+        let parts = [
+            self.prepare(value, GPU_PART, target[GPU_PART], scratch)?,
+            self.prepare(value, HOST_PART, target[HOST_PART], scratch)?,
+        ];
+        for PreparedPart { part, gpu, downloaded_from, arrays, stored, regions, packed } in
+            parts.into_iter().flatten()
+        {
             let pack = |processor: &Processor| match &packed {
                 // SAFETY: the scratch is ours alone, and outlasts the processor.
-                Some(packed) => unsafe {
-                    let arrays = arrays.iter().copied().filter(|&array| !is_direct(array));
-                    queue_packing(processor, value, structure, arrays, &small.offsets, packed.region(), fence)
+                Some((packed, offsets)) => unsafe {
+                    let small = arrays.iter().zip(&stored).filter(|(_, stored)| stored.part == 0);
+                    let arrays = small.map(|(&array, _)| array);
+                    queue_packing(processor, value, structure, arrays, offsets, packed.region(), fence)
                 },
                 None => Ok(()),
             };
@@ -176,6 +161,58 @@ impl RunningLayout {
             folded?;
         }
         Ok(())
+    }
+
+    /// Checks the value's arrays in one part, and gets room for packing the small ones. `None` if there are none.
+    fn prepare<'a>(
+        &self,
+        value: &'a Value,
+        part: usize,
+        target: Region,
+        scratch: GetScratch,
+    ) -> Result<Option<PreparedPart<'a>>> {
+        let (structure, gpu) = (&*self.outline.structure, value.gpu().filter(|_| part == GPU_PART));
+        let is_own = |&array: &usize| {
+            let own = structure.array(array);
+            usize::from(own.is_on_gpu) == part && !own.layout.is_empty()
+        };
+        let order = &structure.index()?.packed_order;
+        let arrays = Vec::from_iter(order.iter().map(|&array| array as usize).filter(is_own));
+        if arrays.is_empty() {
+            return Ok(None);
+        }
+        // A GPU that gives no VMM block has its partial on the host.
+        let downloaded_from = gpu.filter(|_| target.place() != place_of(gpu));
+        let is_direct = |array: usize| {
+            let view = &value.views[array];
+            (arrays.len() == 1 || (view.size_bytes() >= MIN_DIRECT_BYTES && downloaded_from.is_none()))
+                && view.lies_as(&structure.array(array).layout)
+                && is_on(view, gpu)
+        };
+        let small = Packing::new(order, [0; 2], |array| {
+            let layout = &structure.array(array).layout;
+            (
+                part,
+                layout.element(),
+                if is_own(&array) && !is_direct(array) { layout.element_count() } else { 0 },
+            )
+        })?;
+        let packed =
+            (small.part_bytes[part] > 0).then(|| scratch(gpu, small.part_bytes[part])).transpose()?;
+        let (mut regions, mut stored) = (Vec::from_iter(packed.as_ref().map(Scratch::region)), Vec::new());
+        for &array in &arrays {
+            let (view, layout) = (&value.views[array], &structure.array(array).layout);
+            let (part, offset_bytes) =
+                if is_direct(array) { (regions.len(), 0) } else { (0, small.offsets[array]) };
+            if is_direct(array) || !view.is_dense() {
+                let region =
+                    view.kernel_region().map_err(|cause| structure.at(structure.array_node(array), cause))?;
+                regions.extend(is_direct(array).then_some(region));
+            }
+            stored.push(Stored { part, offset_bytes, element: layout.element(), order: layout.order() });
+        }
+        let packed = packed.map(|packed| (packed, small.offsets));
+        Ok(Some(PreparedPart { part, gpu, downloaded_from, arrays, stored, regions, packed }))
     }
 }
 

@@ -176,6 +176,7 @@ impl<A> Tree<A> {
 
     /// Sets a node's [class](Self::class).
     pub fn set_class(&mut self, node: usize, class: &str) -> Result<()> {
+        self.check_node(node)?;
         check_text_bytes(self.text_bytes + self.outline.structure.name_bytes() + class.len())?;
         Arc::make_mut(&mut self.outline.structure).set_class(node, class)
     }
