@@ -230,8 +230,8 @@ PROMISE(listings_show_a_queues_depth_and_bytes, "host sim") {
   CHECK(listed(queue).entry.queue == GPUFERRY_QUEUE_CLOSED);
   const std::string table = run_program(gpuferry_command({"ls"})).output,
                     json = run_program(gpuferry_command({"ls", "--json"})).output;
-  for (const char *words : {"queue (closed)", "depth 2 of 16", "3.1 MiB"})
-    CHECK_MESSAGE(mentions(table, words), table);
-  for (const std::string &words : Words{"\"depth\": 2", "\"closed\": true", std::to_string(size_bytes)})
-    CHECK_MESSAGE(mentions(json, words), json);
+  for (const char *phrase : {"queue (closed)", "depth 2 of 16", "3.1 MiB"})
+    CHECK_MESSAGE(mentions(table, phrase), table);
+  for (const std::string &phrase : Words{"\"depth\": 2", "\"closed\": true", std::to_string(size_bytes)})
+    CHECK_MESSAGE(mentions(json, phrase), json);
 }

@@ -120,9 +120,9 @@ PROMISE(a_paused_put_or_take_holds_nothing_and_resumes, "host sim gpu") {
   const Array source(small.seeded(2), place()), target(small, place());
   source.filled();
   Wait wait;
-  const Options endless = wait.in(Options().timeout(Milliseconds(-1)));
-  const auto put_slice = [&] { return gpuferry_put(space(), queue.c_str(), source, endless); };
-  const auto take_slice = [&] { return gpuferry_take(space(), queue.c_str(), target, endless); };
+  const Options in_slices = wait.in(Options().timeout(Milliseconds(-1)));
+  const auto put_slice = [&] { return gpuferry_put(space(), queue.c_str(), source, in_slices); };
+  const auto take_slice = [&] { return gpuferry_take(space(), queue.c_str(), target, in_slices); };
 
   REQUIRE(take_slice() == GPUFERRY_PENDING);
   enqueue(queue, small);
