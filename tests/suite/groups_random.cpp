@@ -84,10 +84,10 @@ void make_random_calls(uint64_t count) {
   for (const bool is_mixed : {false, true}) {
     Team team(crowd(size, is_mixed));
     // In batches, each of which ends within a worker's patience.
-    for (uint64_t done = 0; done < count / 2; done += 100) {
+    for (uint64_t done = 0; done < count / 2; done += 50) {
       team.run(
           +[](uint64_t first) {
-            for (uint64_t seed = first; seed < first + 100; ++seed)
+            for (uint64_t seed = first; seed < first + 50; ++seed)
               MUST(random_call(seed, true));
           },
           1 + done + (is_mixed ? count : 0));
@@ -95,7 +95,13 @@ void make_random_calls(uint64_t count) {
   }
 }
 
-PROMISE(random_calls_with_random_delays_are_never_wrong, "host sim gpu") { make_random_calls(400); }
+PROMISE(random_calls_with_random_delays_are_never_wrong, "host sim gpu") {
+#ifdef _WIN32
+  make_random_calls(100); // the simulated driver is many times slower under Wine
+#else
+  make_random_calls(400);
+#endif
+}
 
 PROMISE(a_hundred_thousand_random_calls_are_never_wrong, "host sim long") { make_random_calls(100000); }
 
