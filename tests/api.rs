@@ -38,6 +38,32 @@ fn elements_keep_their_indices_between_orders() -> Result<()> {
 }
 
 #[test]
+fn an_interrupted_fill_leaves_its_message() -> Result<()> {
+    let (space, plain) = open("interrupted-fill");
+    let (group, mut found) = (Group::join(&space, "alone", 0, 1, &plain)?, [0; 2]);
+    group.send(&[1, 2], 0, 0, &plain)?;
+    let pause = Pause::new(Duration::from_millis(1)).unless_interrupted(|| true);
+    let filled = group.receive(Sender::Any, 0, None, &plain)?.fill(0, &mut [0; 2], &plain.pause(&pause));
+    assert_eq!(filled.unwrap_err().status(), Status::Pending);
+    group.receive(Sender::Any, 0, Some((&mut found).into()), &plain.timeout(Duration::ZERO))?;
+    assert_eq!(found, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_received_message_frees_its_room_though_its_sender_never_sends_again() -> Result<()> {
+    let (space, plain) = open("message-room");
+    let (group, mut large) = (Group::join(&space, "alone", 0, 1, &plain)?, vec![7u8; 5 << 20]);
+    group.send(&large, 0, 0, &plain)?;
+    group.receive(Sender::Any, 0, Some((&mut large).into()), &plain)?;
+    let block_count = || unstable::usage(&space).map(|places| places["host"].blocks);
+    let before = block_count()?;
+    group.broadcast(0, Some((&large).into()), None, &plain)?;
+    assert_eq!(block_count()?, before);
+    Ok(())
+}
+
+#[test]
 fn a_slice_is_never_seen_as_more_than_it_is() {
     let (space, plain) = open("bounds");
     let (key, mut small) = (export(&space, &[1u8; 64]), [0u8; 8]);

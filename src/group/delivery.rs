@@ -7,6 +7,7 @@ use super::claim::Claim;
 use super::fill::{Filling, fill_target};
 use super::member::Member;
 use super::value::{Item, Operand};
+use crate::ipc::patience::last_chance;
 use crate::memory::Recheck;
 use crate::model::{Options, Result, Routes, bail, error};
 
@@ -61,6 +62,9 @@ impl Delivery {
             self.member.finish_last_copy()?;
         }
         let mut routes = fill_target(&self.member, item, target, how)?;
+        if is_message {
+            last_chance()?;
+        }
         self.check_tenure()?;
         if let Tenure::Message(claim) = &mut self.tenure {
             claim.take().into_iter().for_each(Claim::consume);

@@ -78,8 +78,11 @@ impl Mailbox {
         let mut advance = || {
             member.check_open()?;
             member.finish_last_copy()?;
-            if let Some(outgoing) = outgoing.as_ref().filter(|_| state.sent_by.is_none()) {
-                state.sent_by = Some(self.send(outgoing, tag, options, &mut state.timer)?);
+            match outgoing.as_ref().filter(|_| state.sent_by.is_none()) {
+                Some(outgoing) => {
+                    state.sent_by = Some(self.send(outgoing, tag, options, &mut state.timer)?)
+                }
+                None => self.free_received(),
             }
             let routes = state.sent_by.unwrap_or(Routes::NONE);
             let delivery = match &incoming {
@@ -102,8 +105,13 @@ impl Mailbox {
         }
     }
 
-    /// Frees what has been received, or never will be. Gives a free entry, or else the ranks that keep one back.
-    fn find_room(&self, sent: &mut Vec<Option<Sent>>, to: usize, tag: i64) -> Result<usize, RankSet> {
+    /// For a call that sends nothing, since the rank may never send again.
+    pub fn free_received(&self) {
+        self.free_entries(&mut lock(&self.sent));
+    }
+
+    /// Frees what has been received, or never will be.
+    fn free_entries(&self, sent: &mut Vec<Option<Sent>>) {
         let (page, outbox) = (self.member.page(), &self.member.row().outbox);
         for (entry, label) in sent.iter_mut().zip(&outbox.labels) {
             if entry.take_if(|entry| label.load(SeqCst) == 0 || page.is_gone(entry.to)).is_some() {
@@ -111,6 +119,11 @@ impl Mailbox {
             }
         }
         while sent.pop_if(|entry| entry.is_none()).is_some() {}
+    }
+
+    /// Gives a free entry, or else the ranks that keep one back.
+    fn find_room(&self, sent: &mut Vec<Option<Sent>>, to: usize, tag: i64) -> Result<usize, RankSet> {
+        self.free_entries(sent);
         let ahead = sent.iter().flatten().filter(|entry| (entry.to, entry.tag) == (to, tag));
         if ahead.map(|entry| entry.size_bytes).sum::<usize>() >= MAX_QUEUED_BYTES {
             return Err(RankSet::from_iter([to]));
@@ -211,7 +224,6 @@ impl Mailbox {
         let sender = claim.sender;
         let parcel = member.slots.read(&page.rows()[sender].outbox.contents[claim.entry])?;
         let parcel = member.forms.read_parcel(&member.slots, parcel)?;
-        last_chance()?;
         let mut delivery = Delivery {
             member: member.clone(),
             items: vec![Item::copy_of(parcel, sender)?],

@@ -133,7 +133,9 @@ impl Round {
             let verdict = match self.work(arguments, has_staged) {
                 Ok(Some(delivery)) => return Ok(delivery),
                 Ok(None) => self.member.verdict(self.number()).expect("the round was called off"),
-                Err(cause) if cause.status == Status::Pending || self.state.holdings.is_done => {
+                Err(cause) if cause.status == Status::Pending => return Err(cause),
+                Err(mut cause) if self.state.holdings.is_done => {
+                    cause.message += ". The collective is done for the other ranks, so don't repeat it";
                     return Err(cause);
                 }
                 Err(cause) => {
@@ -248,7 +250,9 @@ impl Round {
                 self.timer.note_progress();
                 self.state.agreement = Some(agreement);
             }
-            Err(cause) => _ = member.decide_failure(round, &cause, true),
+            // It concerns this rank's own result, and another rank has decided.
+            Err(cause) if member.decide_failure(round, &cause, true) == Verdict::Done => return Err(cause),
+            Err(_) => {}
         }
         Ok(self.state.agreement.is_some())
     }

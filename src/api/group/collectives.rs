@@ -118,8 +118,9 @@ impl Group {
         options: &Options,
     ) -> Result<Delivery> {
         let delivery = self.defaults.run(call.name(), options, |wait| {
-            let arguments = self.check(call, sources, target.as_ref(), options);
-            self.parts()?.collectives.run(arguments, wait, options.pause)
+            let (arguments, parts) = (self.check(call, sources, target.as_ref(), options), self.parts()?);
+            parts.mailbox.free_received();
+            parts.collectives.run(arguments, wait, options.pause)
         });
         let explain = |cause| if let Some(target) = &target { target.explain(cause) } else { cause };
         Ok(Delivery::new(delivery.map_err(explain)?, self.defaults))
