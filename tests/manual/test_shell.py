@@ -149,7 +149,7 @@ class Shell(unittest.TestCase):
 
     def test_two_gpus_command_names_a_test(self) -> None:
         """That test itself needs two GPUs, and is skipped without them."""
-        _, ctest = sample("docs/routes.md", "Routes", "sh").split("&&")
+        _, ctest = sample("docs/tested.md", "What has been tested", "sh").split("&&")
         # In a folder of its own, since ctest would overwrite the log of the run that is under way.
         (self.home / "build/tests").mkdir(parents=True)
         (self.home / "build/tests/CTestTestfile.cmake").write_text(f'subdirs("{BUILD}")')
