@@ -7,7 +7,8 @@ if(GPUFERRY_SOURCE)
   FetchContent_Declare(gpuferry SOURCE_DIR "${GPUFERRY_SOURCE}")
   FetchContent_MakeAvailable(gpuferry)
 else()
-  find_package(gpuferry 0.1 REQUIRED)
+  find_package(gpuferry 0.1 REQUIRED) # as a project written for the first release does
+  find_package(gpuferry 0.2 REQUIRED)
   find_package(gpuferry REQUIRED) # as a dependency's own config file would
 endif()
 
