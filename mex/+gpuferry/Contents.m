@@ -39,3 +39,7 @@
 %   doctor      - Check the installation, the GPUs and the workers of the current pool.
 %   devices     - The GPUs that this process can see.
 %   lastRoutes  - How the bytes of this process's last transfer travelled.
+%
+% Options' names and fixed values may be in any case. A number may be of any real class, or a
+% gpuArray. A waiting call lets timer callbacks run every 50 ms, and they may call gpuferry too.
+% The MEX file is locked, so clear all and clear mex end no export.

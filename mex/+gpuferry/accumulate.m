@@ -16,6 +16,10 @@ function accumulate(varargin)
     %                 without 'host' refuses to use host memory. Default: add it on its GPU.
     %     'Space'     The space to use. Default: GPUFERRY_SPACE, else 'default'.
     %
+    %   Additions come in no fixed order, so the last bits of a total, or an integer total that
+    %   saturates, can differ between runs. 'Route', 'host' costs a download for each addition.
+    %   A sum of integers takes a 'Weight' only if the total has a floating-point 'Type'.
+    %
     %   Example:
     %     gpuferry.newTotal('max', 'Name', 'peak');
     %     gpuferry.accumulate('peak', [1 5 2]);  % in any process

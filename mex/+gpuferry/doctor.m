@@ -15,6 +15,12 @@ function varargout = doctor(varargin)
     %   HEALTHY = gpuferry.doctor(...) also returns true if it found no problem. Having no
     %   GPU, or no pool, is not one.
     %
+    %   It reports a worker that is on another machine, has another GPUFERRY_SPACE or lacks the
+    %   package, a GPU on which no gpuArray can be made, and a pool of threads. It names workers
+    %   that share a GPU, and leaves GPUs in exclusive mode to the workers. If values are wrong,
+    %   it looks for a GPUFERRY_ROUTES that gives right ones. Workers are numbered in the order of
+    %   their answers, which need not be that of spmdIndex.
+    %
     %   Example:
     %     parpool('local');
     %     gpuferry.doctor('Report', 'gpuferry-report.txt');

@@ -22,6 +22,22 @@ function [A, ticket] = importArray(varargin)
     %                 array of them. Default: the fastest that works.
     %     'Space'     The space to use. Default: GPUFERRY_SPACE, else 'default'.
     %
+    %   'Slice' cuts the last dimension whose size isn't 1, and FIRST = LAST + 1 is empty. 'Path'
+    %   counts a cell's or struct array's elements in column order, and one step needs no braces.
+    %   'Part' also takes logical masks, and a vector needs only one set of indices. A part of a
+    %   dlarray is a plain array.
+    %
+    %   A reader with 'After' gets the newest export, and skips any that were replaced meanwhile.
+    %
+    %   Arrays from other languages keep their indices, at the cost of a transposition if they
+    %   are row-major, and a 1-D array is a column. Half and float8 types are refused. Python's
+    %   dict is a struct, or a containers.Map if a key is no field name. A list or tuple is a
+    %   1-by-N cell, None is [], and an int is a double up to flintmax. A sparse array is logical
+    %   or double, or single where MATLAB has that.
+    %
+    %   A reader that lacks a class gets what it holds: a dlarray's array, a string's char, or
+    %   a containers.Map for a table or a dictionary.
+    %
     %   Example:
     %     gpuferry.exportArray(magic(4), 'Name', 'model');
     %     columns = gpuferry.importArray('model', 'Slice', [2 3]);

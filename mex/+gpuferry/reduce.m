@@ -21,6 +21,12 @@ function result = reduce(varargin)
     %   It also takes 'Release', 'Timeout', 'Location', 'Route' and 'Space', as
     %   gpuferry.importArray does.
     %
+    %   A handle is never called. 'Weights' and 'At' may also be a cell array or Composite with
+    %   each key's own. Real exports may join complex ones, and a complex result stays complex
+    %   even if its imaginary parts are all zero. A sum of logicals is double, and their product
+    %   is logical. Sparse arrays can't be combined. A map whose values change class comes back
+    %   as a containers.Map of 'any', or as a dictionary of cells.
+    %
     %   Example:
     %     keys = {gpuferry.exportArray([1 5 NaN]), gpuferry.exportArray([4 2 3])};
     %     peak = gpuferry.reduce('max', keys);  % [4 5 3]

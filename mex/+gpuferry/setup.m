@@ -10,6 +10,9 @@ function setup()
     %   folder can be moved afterwards. Running it again ends this process's exports of
     %   lifetime 'process', and no others.
     %
+    %   Its failures are gpuferry:setupFailed. In Octave, put
+    %   warning('off', 'Octave:shadowed-function') before addpath to silence a false warning.
+    %
     %   Example:
     %     addpath('~/gpuferry');
     %     gpuferry.setup;

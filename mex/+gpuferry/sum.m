@@ -5,7 +5,10 @@ function total = sum(varargin)
     %   process has one. Trees are added leaf by leaf, and their text must be equal.
     %
     %   KEYS holds tickets and names: a cell array, string array, char matrix or Composite, or
-    %   a nesting of these. An empty or missing key is an error.
+    %   a nesting of these up to 32 deep. They are taken in column order, and a Composite, whose
+    %   pool must be open, in the order of its workers. Whitespace around a key is ignored. An
+    %   empty or missing key is an error, since a sum that lacks a part would look whole. A worker
+    %   with no keys can return {}.
     %
     %   TOTAL = gpuferry.sum(KEYS, OPTION, VALUE, ...) takes 'Release', 'Timeout',
     %   'Location', 'Route' and 'Space', as gpuferry.importArray does, and 'Weights', 'Type',

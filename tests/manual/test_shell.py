@@ -123,7 +123,7 @@ class Shell(unittest.TestCase):
         }
         self.stand_in("matlab", '[[ $1 == -batch ]] && exec octave-cli --norc --no-history --eval "$2"')
         self.stand_in("srun", 'for task in 0 1 2 3; do SLURM_PROCID=$task "$@" & done; wait')
-        self.assertIn("4 jobs made", self.shell(sample("docs/matlab.md", "Slurm", "sh")))
+        self.assertIn("4 jobs made", self.shell(sample("docs/schedulers.md", "Slurm", "sh")))
         self.assertTrue((self.home / "walks.mat").exists())
 
     def test_mpirun_on_one_machine(self) -> None:

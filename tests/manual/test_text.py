@@ -15,8 +15,6 @@ TAKEN_WHOLE += [("docs/rust.md", language) for language in ("rust", "rust,no_run
 # Steps of installation, which the tests take with paths of their own.
 NOT_RUN_AS_PRINTED = [
     ("docs/matlab-install.md", "Installing the MATLAB package", "matlab"),
-    ("docs/matlab-install.md", "Making the zips", "sh"),
-    ("docs/matlab-install.md", "With CMake instead", "sh"),
     ("docs/python.md", "Installing", "sh"),
     ("docs/rust.md", "Installing", "sh"),
     ("docs/windows.md", "Build", "bat"),

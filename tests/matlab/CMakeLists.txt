@@ -37,9 +37,8 @@ add_subdirectory(../mxgpu mxgpu)
 
 gpuferry_copy_files(matlab_tests "${CMAKE_CURRENT_SOURCE_DIR}" "${kit}" *.m run unpack adapt)
 gpuferry_copy_files(mxgpu_header "${CMAKE_CURRENT_SOURCE_DIR}/../mxgpu/gpu" "${MXGPU_DIR}/gpu" *.h)
-foreach(page README.md docs/clusters.md docs/command.md docs/matlab.md docs/matlab-install.md docs/troubleshooting.md)
-  configure_file("${PROJECT_SOURCE_DIR}/${page}" "${kit}/manual/${page}" COPYONLY)
-endforeach()
+gpuferry_copy_files(matlab_manual "${PROJECT_SOURCE_DIR}/docs" "${kit}/manual/docs" *.md)
+configure_file("${PROJECT_SOURCE_DIR}/README.md" "${kit}/manual/README.md" COPYONLY)
 
 # The packages under test are installed as a user's is: zipped, unzipped and set up.
 add_custom_command(
@@ -50,7 +49,7 @@ add_custom_command(
   COMMENT "Setting up the MATLAB packages under test"
   VERBATIM)
 add_custom_target(matlab_packages ALL DEPENDS unpacked)
-add_dependencies(matlab_packages matlab_zip matlab_tests mxgpu_header)
+add_dependencies(matlab_packages matlab_zip matlab_tests matlab_manual mxgpu_header)
 
 # What lets Octave load the prebuilt MEX file: see `adapt`.
 add_library(octave_libmx SHARED ../prebuilt/octave.c ../prebuilt/octave_differences.c)

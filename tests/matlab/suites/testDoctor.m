@@ -59,7 +59,7 @@ function theManualsReportHoldsAllThatWasPrinted()
     before = cd(folder);
     goBack = onCleanup(@() cd(before));
     forget = openPool({'', 'setenv(''GPUFERRY_NCCL'', ''other'');'}); %#ok<NASGU>
-    code = sample('docs/matlab-install.md', 'When something fails: `gpuferry.doctor`', 'matlab');
+    code = sample('docs/matlab-install.md', 'Checking a pool', 'matlab');
     printed = evalc(regexprep(code, 'parpool\S*', ''));
     closePool();
     report = fileread('gpuferry-report.txt');

@@ -22,23 +22,61 @@ function inputsAreTakenAsTyped()
     expectArray(peak, [1 5 2]);
 end
 
-function treesAreReducedBranchByBranch()
-    n = 2;
-    simulate = @(k) place(3 * k);
-    eval(sample('docs/matlab.md', 'Trees', 'matlab'));
-    expectTree(step, struct('grad', {{place(5), place(5)}}, 'worst', 2, 'unit', 'm'));
+function theTutorialRunsFromStartToEnd()
+    % Its samples check their own values too.
+    install = sample('docs/matlab-tutorial.md', 'Install', 'matlab');
+    evalc(strrep(install, '~/gpuferry', getenv('GPUFERRY_TEST_PACKAGE')));
+    expectArray(A, magic(3), false);
+    eval(sample('docs/matlab-tutorial.md', 'Sweep a parameter', 'matlab'));
+    expectArray(result.field, 4.5 * ones(500));
+    eval(sample('docs/matlab-tutorial.md', 'Leave nothing behind', 'matlab'));
+    expectArray(S, 5050 * ones(500));
+    expectError('keeperLost', 'ended', @() gpuferry.list('Space', space));
+    eval(sample('docs/matlab-tutorial.md', 'Try a queue', 'matlab'));
+    expectArray(seen, 1:5, false);
 end
 
-function branchesAndPartsAreWhatTheCommentSays()
-    eval(sample('docs/matlab.md', 'Branches and parts', 'matlab'));
-    A = magic(6);
-    expectArray(rows, A(3:5, :), false);
+function ticketsAndNamesLeadToTheArray()
+    A = place(magic(3));
+    for code = {sample('docs/exports.md', 'Exports and totals', 'matlab'), ...
+                sample('docs/exports.md', 'Tickets and names', 'matlab')}
+        B = [];
+        eval(code{1});
+        expectArray(B, magic(3));
+    end
+    gpuferry.release('model');
+end
+
+function temporarySpaceEndsWithItsCleanup()
+    n = 4;
+    simulate = @(k) place(k * magic(3));
+    eval(sample('docs/exports.md', 'Temporary spaces', 'matlab'));
+    expectArray(total, 10 * magic(3));
+    expectError('keeperLost', 'ended', @() gpuferry.list('Space', space));
+end
+
+function runningTotalHasEveryAddition()
+    n = 4;
+    simulate = @(k) place(k * magic(3));
+    eval(sample('docs/exports.md', 'Running totals', 'matlab'));
+    expectArray(S, 10 * magic(3));
+end
+
+function routeOfASmallArrayIsTheHost()
+    key = gpuferry.exportArray(place(magic(3)));
+    evalc(sample('docs/routes.md', 'Routes', 'matlab'));
+    expectArray(B, magic(3));
+    expectTree(routes, {'host'});
     gpuferry.release(key);
 end
 
-function tilesAreBlendedWhereTheyOverlap()
-    eval(sample('docs/matlab.md', 'Tiles', 'matlab'));
-    expectArray(picture, [ones(128, 96), 2 * ones(128, 32), 3 * ones(128, 96)], false);
+function treesAreReadStackedAndReduced()
+    n = 2;
+    simulate = @(k) place(k * [2 4]);
+    eval(sample('docs/matlab.md', 'Trees', 'matlab'));
+    expectTree(first, struct('grad', place([2 4]), 'worst', 1, 'unit', 'm'));
+    expectArray(stacked.grad, cat(3, [2 4], [4 8]));
+    expectTree(step, struct('grad', place([3 6]), 'worst', 2, 'unit', 'm'));
 end
 
 function eachBranchHasItsOwnOperation()
@@ -49,33 +87,52 @@ function eachBranchHasItsOwnOperation()
     assert(total.worst == 2 && strcmp(total.unit, 'nats'));
 end
 
-function slicesAreTheFramesThatTheCommentSays()
-    values = reshape(1:60000, 2, 3, 10000);
-    frames = place(values);
-    eval(sample('docs/matlab.md', 'Slices', 'matlab'));
-    expectArray(part, values(:, :, 9901:10000));
+function branchesAndPartsAreWhatTheCommentSays()
+    eval(sample('docs/trees.md', 'Reading a branch or a box', 'matlab'));
+    A = magic(6);
+    expectArray(rows, A(3:5, :), false);
     gpuferry.release(key);
 end
 
-function runningTotalHasEveryAddition()
-    n = 4;
-    simulate = @(k) place(k * magic(3));
-    eval(sample('docs/matlab.md', 'Running totals', 'matlab'));
-    expectArray(S, 10 * magic(3));
+function everyRankStepsByTheMean()
+    % Octave runs the body of spmd in this process, so each rank is a job.
+    given = 'spmdIndex = %d; spmdSize = 2; rounds = 3; x = place([8 16]);';
+    code = ['step = @(x) x * ((2 * spmdIndex - 1) / 4);' ...
+            sample('docs/groups.md', 'Groups', 'matlab') 'expectArray(x, [1 2]); clear x'];
+    other = Process({sprintf(given, 2), code});
+    eval([sprintf(given, 1) code]);
+    expectSuccess(other);
 end
 
-function leaderAndWorkersIterate()
-    % The sample has two columns. Its arrays stay on the host, where they have arithmetic.
-    columns = char(regexp(sample('docs/matlab.md', 'Iteration', 'matlab'), '\n', 'split'));
-    gap = strfind(columns(1, :), '% each of');
-    [n, rounds, x, t] = deal(2, 3, [8 16], gpuferry.newTotal('sum'));
-    given = sprintf('t = ''%s''; rounds = 3; ticket = []; step = @(x) x / 4;', t);
-    worker = [{given}; cellstr(columns(:, gap:end))];
-    workers = {Process(worker), Process(worker)};
-    eval(strjoin(cellstr(columns(:, 1:gap - 1))', newline));
-    cellfun(@expectSuccess, workers);
-    expectArray(x, [1 2], false);
-    gpuferry.release({t, 'x'});
+function threeRanksSolveTheSystem()
+    given = 'spmdIndex = %d; spmdSize = 3;';
+    code = strrep(sample('docs/matlab.md', 'Groups', 'matlab'), 'x{1}', 'x'); % no Composite
+    code = [code 'assert(norm(solution - A \ b) < 1e-9);'];
+    others = {Process({sprintf(given, 2), code}), Process({sprintf(given, 3), code})};
+    eval([sprintf(given, 1) code]);
+    cellfun(@expectSuccess, others);
+end
+
+function takerGetsMoreFramesThanTheQueueHolds()
+    parts = regexp(sample('docs/queues.md', 'Queues', 'matlab'), '\n\n', 'split');
+    eval(parts{1});
+    producer = Process({['q = ''' q '''; n = 20; acquire = @(k) place(k * magic(3));'], parts{2}});
+    picture = 0;
+    eval(parts{3});
+    expectSuccess(producer);
+    expectArray(picture, 210 * magic(3));
+    gpuferry.release(q);
+end
+
+function pipelineCarriesEveryFrameThroughBothStages()
+    % Octave wants a script's functions first. A job stands in for each call of parfeval.
+    code = sample('docs/matlab.md', 'Queues', 'matlab');
+    split = regexp(code, '^function', 'once', 'lineanchors');
+    callText = @(stage, queues) sprintf('%s(''%s'');', func2str(stage), strjoin(queues, ''', '''));
+    parfeval = @(stage, outputs, varargin) Process({code(split:end), callText(stage, varargin)});
+    eval(code(1:split - 1));
+    cellfun(@expectSuccess, stages);
+    expectArray(total, 420 * ones(512), false);
 end
 
 function namedExportOutlivesItsProcess()
