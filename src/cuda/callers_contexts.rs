@@ -1,4 +1,8 @@
 //! The contexts in which the caller may have queued work. Looking for them starts no CUDA and makes none.
+//!
+//! A call that names no stream follows all work in the device's primary context, in the caller's current context on
+//! that device, and in the context that owns the memory. Any GPU can write to pinned or managed memory, so a call on
+//! that follows every primary context that the process has, and a default stream stands for that of each.
 
 use super::context::Gpu;
 use super::driver;

@@ -2,6 +2,10 @@
 //!
 //! The driver only tells whether a given stream is capturing. So the library sees a capture if the caller names its
 //! stream, or if a binding has learnt of it from a framework.
+//!
+//! Naming the legacy stream while a blocking one captures is refused too. A capture that the library can't see may be
+//! invalidated by any call that uses the GPU, closes a GPU buffer or frees cached results, and by a read into a new
+//! array on a thread with a current context, unless that asks for a result on the host.
 
 use std::cell::Cell;
 

@@ -2,6 +2,8 @@
 //!
 //! cudarc supplies the types. Its functions are not used: they panic on a missing symbol, and return an enum
 //! that a newer driver's code would make undefined behaviour.
+//!
+//! Nothing newer than CUDA 11.4 is needed. An entry point that the driver lacks selects another way.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,5 +1,7 @@
 //! Device memory for results. Whoever drops a result may be in a graph capture, on any thread, or past the end of
 //! CUDA, and kernels may still be queued on it. So dropping only puts it here, and a later call reuses or frees it.
+//!
+//! A driver call that finds no memory frees this cache and the spare scratch memory, and is made once more.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

@@ -1,4 +1,9 @@
 //! A rank's part in a fold, between the agreement and the verdict. Each way can be taken up again after a pause.
+//!
+//! On one GPU, or on GPUs whose peer route passed its test, the last rank to arrive on each GPU folds there, and no
+//! byte touches the host. Anywhere else the ranks fold slices on the CPUs, in pieces of 4 MiB. But each folds
+//! everything if the values have up to 64 KiB in all, or are trees whose leaves differ among the ranks in order or
+//! type. Only folds go in pieces: any other value lies whole in shared memory while it travels.
 
 use std::sync::atomic::Ordering::SeqCst;
 

@@ -1,4 +1,7 @@
 //! Messages. One lies in its sender's slot, and is listed in its sender's row, until it has been received.
+//!
+//! Messages with one sender, receiver and tag arrive in order. A receive that fails, as with a target of the wrong
+//! shape, leaves the message there.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,10 @@
 //! A rank's seat in a group: joining, stopping and leaving, and the copy that a call may leave running.
+//!
+//! A process that dies or times out while it waits to join gives its rank back. Closing waits for nobody. A forked
+//! child is no member: its calls give `Forked`, and its close does nothing.
+//!
+//! A call that may return early still waits if its target is host, pinned, managed or shared memory, and if it names
+//! no stream and the driver lacks `cuCtxWaitEvent`. So does every receive.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};

@@ -2,6 +2,8 @@
 //!
 //! Only the group's own calls change it, never a background thread: a copy may still be running when a call has
 //! returned. The keeper holds each block's handle, so what lies there outlives the rank.
+//!
+//! What has been unused for 30 s goes back at the rank's next call, and the rest when it closes.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};

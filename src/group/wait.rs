@@ -1,4 +1,8 @@
 //! Waiting for other ranks: a brief spin, and then sleep, between looks at whether they are alive.
+//!
+//! Ranks watch each other's processes directly, ten times a second. So if the keeper is paused or killed, calls that
+//! need no new memory go on. A rank spins only if the machine has a processor for each. Once all have arrived, each
+//! step of a collective gets at least 5 s, however short the timeout.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};

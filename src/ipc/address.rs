@@ -1,4 +1,11 @@
 //! Where a space's keeper and stagers are found.
+//!
+//! A temporary space is named `gpuferry-temporary-` and 32 random hexadecimal digits. Only its maker starts a keeper
+//! for such a name, though a 0.1.0 process does too, and gets an empty space. A forked child can use the space, but
+//! neither ends it nor keeps it.
+//!
+//! Both ends of every connection check that the other is the same user. If another user listens at the address, the
+//! call gives `Denied`.
 
 use std::borrow::Cow;
 use std::path::PathBuf;

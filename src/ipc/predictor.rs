@@ -2,6 +2,8 @@
 //!
 //! Waking a sleeping process takes some 50 µs. In a loop the waits are alike, so a receiver can sleep until just
 //! before its message is due, and then poll for a moment. Meanwhile it keeps the other end from sleeping deeply.
+//!
+//! With under four processors it never polls.
 
 use std::time::Duration;
 

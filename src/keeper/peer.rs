@@ -1,4 +1,8 @@
 //! One connection as the keeper sees it: what it may send, and when.
+//!
+//! The keeper never waits for a client. It drops one that sends garbage, speaks out of turn, or sends more than any
+//! request needs. That guards against faults, not malice: any process of the user can release exports, or use up a
+//! limit.
 
 use std::io;
 

@@ -1,4 +1,9 @@
 //! The chunks of a large shared host block. Those that stay free go back, so that a few arrays don't hold it all.
+//!
+//! This needs Linux 5.14. A living process's host blocks then hold at most 48 MiB, plus each array's bytes rounded
+//! out to 64 KiB at both ends. An exited process's hold what they did at its exit, less each chunk that was full of
+//! copies which have been released since. A GPU that imports from a block pins all of it, which brings the pages
+//! back.
 
 use std::io;
 use std::ops::Range;

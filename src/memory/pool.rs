@@ -1,5 +1,12 @@
 //! The blocks that a process made or adopted. Small arrays share one, and a free block waits a while for the next
 //! round.
+//!
+//! A block has one owner at a time, which alone puts exports in it. Shared blocks grow by half of what their process
+//! has, from 256 KiB to 64 MiB, or to 8 MiB if pinned. An array of over 4 MiB, or a writable one, has its own, which
+//! if it is used again is up to a quarter and 2 MiB too large.
+//!
+//! A surviving export keeps its whole block, but for the host pages that `chunks` gives back. To free the block,
+//! export the survivors again from a new process and release the old tickets.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};

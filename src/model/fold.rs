@@ -1,4 +1,8 @@
 //! The arithmetic of a reduction, and the types that it takes and gives.
+//!
+//! Integers that saturate do so at each step. Min and max give NaN if any source is NaN, or when omitting NaN only if
+//! all are. Of two equal values, such as -0 and +0, they keep the earlier. A real operand that meets a complex one of
+//! its precision adds to the real part, or scales both.
 
 use std::fmt::{self, Display};
 

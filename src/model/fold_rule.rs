@@ -1,4 +1,8 @@
 //! The arithmetic of a fold whose operands may have weights and other types than its result.
+//!
+//! A weighted sum goes from left to right, with no fused multiply-add. A weight of 0 doesn't hide a NaN or an
+//! infinity, and a mean whose weights are all 0 is NaN. A total that takes `nanmean` keeps 8 more bytes for each
+//! element.
 
 use super::element::Type;
 use super::fold::Op;

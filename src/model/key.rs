@@ -2,6 +2,13 @@
 //!
 //! A ticket reads `gpuferry:1:MACHINE:SPACE:KEEPER:SERIAL:CHECK`. The 1 is its format. In every format the last
 //! field is a checksum (see `pasted.rs`), so a garbled ticket never stands for another export.
+//!
+//! A keeper starts counting where every serial has the same width, so its tickets have 71 characters. Those of a
+//! 0.1.0 keeper are shorter, and every version prints a ticket alike. A keeper leaves no file, so one that was killed
+//! can't be told from one that exited when empty: a ticket of either gives `KeeperLost`.
+//!
+//! Pasted text is taken for a ticket only if its checksum is right, and then can't be a name. Other text, such as
+//! `GPUFERRY:results`, is a name exactly as given, unless it starts with `gpuferry:`.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;

@@ -1,4 +1,10 @@
 //! Choosing how each array of a value is folded: its operation, and the types of its running values and its result.
+//!
+//! In a tree, a mean or weighted sum of integers and a mean of logicals keep their type. The work is done in
+//! `double`, and the result is rounded and clamped. A sum of logicals is `double` there too. A number can meet any
+//! type, and the result has one that takes both. A map of operations that meets a list covers each item, and an
+//! operation with no branch is an error. A total's sum of integers takes no weight unless the total has a
+//! floating-point type.
 
 use super::element::Type;
 use super::error::{Result, bail, error};

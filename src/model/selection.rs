@@ -1,4 +1,7 @@
 //! A box of an array, and the places of tiles in a larger one.
+//!
+//! A box is always read as a copy, and its steps may be negative. Without a size, the result of tiles is just large
+//! enough.
 
 use super::array::Layout;
 use super::error::{Result, bail};

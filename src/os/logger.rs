@@ -1,4 +1,9 @@
 //! Logs to stderr or a file, a line at a time. The usual loggers take a lock, which a forked child could inherit held.
+//!
+//! Each line is appended to the file whole, with its time in UTC and its process's id. A relative path is taken from
+//! the working folder of the process that starts the keeper. A file that can't be written fails no call, and each
+//! process says so once on stderr. A keeper or stager logs its start, its exit and the reason, a fatal error, a
+//! panic, and on Linux a fatal signal. Once it is detached, its stderr goes there too.
 
 use std::fmt::{self, Display};
 use std::fs::File;

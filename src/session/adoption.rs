@@ -1,6 +1,10 @@
 //! Passing blocks on, so that a short-lived process with a small export costs neither a block nor a handle.
 //!
 //! A process may die at any moment, so it claims room before it uses it. The next one adopts what was never claimed.
+//!
+//! This holds for host, pinned and GPU blocks, however a process ends. It claims the most room that it ever used at
+//! once, and a quarter or up to 16 KiB more, so a warm round claims nothing. Nothing is passed on for an array over 2
+//! MiB, by a process with 16 MiB of shared blocks, or under protocol 1.
 
 use super::state::Session;
 use crate::ipc::patience::is_given_up;

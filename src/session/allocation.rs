@@ -1,4 +1,8 @@
 //! Finding room for an array: which kind of block, and what to do when memory is short.
+//!
+//! Whether VMM works is found by trying, since drivers can claim it wrongly. Without it, or in exclusive mode,
+//! exports go to host blocks, and an allocated buffer is private GPU memory that publishing copies. Under MPS
+//! exclusive mode keeps no client out, but a driver older than CUDA 12.3 doesn't say that MPS is on.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

@@ -1,4 +1,15 @@
 //! Finishing what calls left undone: requests that give something back, and those whose callers gave up.
+//!
+//! A read, collection or addition that was given up is undone when a paused keeper wakes. These doubts remain:
+//!
+//! - An export or release that was sent may still take effect. So may the last step of an addition, or of reading a
+//!   loan, if the keeper stops while the data moves.
+//! - Ctrl-C doesn't end the wait for a read's last step. If the timeout passes once that step is sent, the read
+//!   succeeds and its release follows. Until then another reader can get the export too.
+//! - If the process exits before that, the release is lost under a 0.1.0 keeper, and may be for an import in place or
+//!   a cluster's keys.
+//! - A process that gives up an addition between its start and its fold, and exits before the keeper wakes, counts as
+//!   one that died in mid-fold.
 
 use std::time::Duration;
 

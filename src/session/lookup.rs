@@ -1,4 +1,8 @@
 //! Asking the keeper what keys stand for, and holding that.
+//!
+//! The caller's GPU work may take minutes. So while it runs, a reader holds only exported copies. It holds published
+//! buffers and loans, whose owners may be waiting to reclaim them, only afterwards, and a collector stops additions
+//! only afterwards.
 
 use std::slice;
 use std::sync::Arc;

@@ -4,6 +4,10 @@
 //! array is quicker to send across the bus twice. But behind the caller's work the copy has a slice anyway, and
 //! a reader on the same GPU is then better served by a VMM block, if it runs a kernel on it. A queue's array is only
 //! ever copied out, so its taker saves a time slice if it lies on the host.
+//!
+//! So an array of 128 KiB to 2 MiB gets a VMM block if the caller's work is still running and this process's exports
+//! were last read on the same GPU, unless a 0.1.0 process is connected. A reader that allows the host route may take
+//! the staged one for it. Past 64 MiB of pinned blocks, small arrays get VMM blocks too.
 
 use super::allocation::preferred_routes;
 use super::state::Session;

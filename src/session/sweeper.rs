@@ -1,4 +1,8 @@
 //! A thread for each session that gives memory back even if the process makes no further call.
+//!
+//! It never uses a context, which the program could be resetting, so it can't unpin. Pinned memory is bounded
+//! instead. That of small exports goes back when the space is closed, other processes' blocks at the first GPU call
+//! after they die, and a stager's ring at the first GPU call after 2 s unused.
 
 use std::sync::Arc;
 use std::time::Duration;

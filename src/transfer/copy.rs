@@ -1,4 +1,7 @@
 //! Copies within one process, between any GPUs and host memory.
+//!
+//! Between two GPUs, a copy takes the peer route through a VMM block of up to 32 MiB, which it makes for that call,
+//! or the staged route through its own pinned ring.
 
 use std::ops::Range;
 

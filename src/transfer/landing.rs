@@ -2,6 +2,8 @@
 //!
 //! A kernel's loads from host memory use the link less well than a copy engine does. With the copies on a stream of
 //! their own, a reduction puts the same traffic on the link as a plain read.
+//!
+//! That takes 16 MiB of the reader's GPU. If it can't be had, the kernels read the ring.
 
 use super::ring::LANES;
 use crate::cuda::Stream;

@@ -1,5 +1,9 @@
 //! The peer route. The driver's word is not enough, since peer copies can corrupt data while every call
 //! succeeds, so each mapping must first show the test pattern that its block's maker left.
+//!
+//! The pattern is the block's last 4 KiB, and must arrive both by a copy and by a kernel's loads. Access is one-way,
+//! and is granted block by block with `cuMemSetAccess`. NVIDIA doesn't support peer copies over PCIe on bare-metal
+//! Linux with the IOMMU on, and advises `iommu=pt`.
 
 use std::sync::Mutex;
 

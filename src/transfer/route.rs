@@ -1,4 +1,11 @@
 //! Picks a route from facts about the two ends. It calls nothing.
+//!
+//! A call takes a route only if both it and `GPUFERRY_ROUTES` allow that. An array in host memory takes the host
+//! route regardless, since it has no other. With only that route allowed, a GPU's loan or writable buffer can't be
+//! read, and a copy can't go between two GPUs. The setting affects neither a copy within one GPU nor NCCL.
+//!
+//! No call makes a context on a GPU that it did not name. So reading a GPU's export into host memory is staged,
+//! unless an earlier call named that GPU. A GPU's MIG instances share no memory, so each counts as a GPU of its own.
 
 use std::fmt::Display;
 

@@ -1,4 +1,7 @@
 //! Runs a plan into a caller's value. Each GPU that the target lies on fills its own arrays, and then the CPU.
+//!
+//! Two leaves of a target may be the very same array. It is written once, with the result of the leaf that comes
+//! first.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! Copies a caller's value into the parts of a packed one.
+//!
+//! One launch copies up to about 170 dense leaves. A leaf with strides, or in another order than its counterpart,
+//! takes a launch of its own. The routes that a call allows concern the GPU's part.
 
 use crate::compute::packed::{ArrayCopy, Placed, queue_copies};
 use crate::compute::transpose::copy_elements;

@@ -2,6 +2,15 @@
 //!
 //! A put keeps its room, and a take its value, under a hold of the store. So whatever ends a hold without a commit,
 //! such as a death, gives the room back, or returns the value to the front.
+//!
+//! Values leave in the order in which their puts ended. Puts whose GPU work is still running never have all of a
+//! queue's room between them, so with a capacity of 1 a put waits for that work first. A take holds its value only
+//! after its own work.
+//!
+//! Closing also fails the puts that wait for room. Takers get `Closed` only once no put or take is under way. If a
+//! name is repointed, the calls that wait on it go to the new queue. Releasing gives `Gone` to those that wait on the
+//! ticket, and a put under way may succeed, its value ending with the others. A 0.1.0 process sees a queue as an
+//! array of bytes, which it can release but not read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

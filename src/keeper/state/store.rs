@@ -1,4 +1,7 @@
 //! The life of an export: published, held, released, and at last free. The store reports each [`Change`].
+//!
+//! A read that releases ends the tickets that it read, never a newer one of the same name. Readers at work and open
+//! imports keep the old array.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;

@@ -1,4 +1,12 @@
 //! The ids of the additions that a total has counted.
+//!
+//! An id is recorded in the step that counts its addition, so a repeat of one that failed or died before that is
+//! counted. Any other repeat succeeds and changes nothing, and its values are not compared. A repeat that meets the
+//! first in mid-fold waits for its outcome, but if the first still waits for its caller's GPU work, whichever ends
+//! first is counted.
+//!
+//! Such an addition always folds into a spare slot. So it needs room for a second partial, and a death in its middle
+//! leaves the total whole. Additions with and without ids may share a total.
 
 use std::collections::BTreeSet;
 

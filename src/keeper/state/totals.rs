@@ -1,6 +1,11 @@
 //! Totals. Each process folds into partials of its own. It either folds in place, and tells the keeper before
 //! and after, or folds into spare memory and swaps that in. So the keeper knows when the partials hold whole
 //! additions only, and when one was left half done.
+//!
+//! An addition goes by a swap if the caller's GPU work is still running, so that it holds up nobody meanwhile, and
+//! folds again if a collector took the partial first. It waits for that work and folds in place if its partial is
+//! over 256 MiB or on the host, if there is no room for a spare, if the array has strides or the other order, or if
+//! the keeper speaks only protocol 1. One that fails before its fold begins leaves the total whole.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 

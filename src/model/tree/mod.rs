@@ -8,6 +8,8 @@
 //! | `structure` | The nodes, and what follows from them. |
 //! | `packing` | Where the arrays lie in a packed tree. |
 //! | `node` | One node, and the steps of a path. |
+//!
+//! A 0.1.0 process lists a tree as an array of bytes and can release it, but gets `Mismatch` if it reads one.
 
 mod caller;
 mod matching;

@@ -1,4 +1,6 @@
 //! Where a keeper or stager listens: an abstract socket, or a socket file in a folder that containers share.
+//!
+//! If a keeper's file is removed, new processes start another keeper, whose file the first leaves alone.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

@@ -1,4 +1,7 @@
 //! The resource limits of a keeper or a stager, which serves other processes than the one that started it.
+//!
+//! Its soft limits go up to the hard ones, except that the stack's goes to at least 8 MiB and that on core files
+//! stays.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

@@ -1,5 +1,8 @@
 //! Keeps the library's descriptors off the numbers 0 to 2. A program that has closed its standard streams may still
 //! print, and the text would go into a connection or another process's array.
+//!
+//! A closed one first gets a placeholder, on which reads and writes still give `EBADF` and which `exec` drops. So a
+//! program reopens a standard stream with `dup2` or `freopen`.
 
 use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};

@@ -1,4 +1,8 @@
 //! `gpuferry doctor`: tries the main job and every route between every pair of GPUs, and says what it found.
+//!
+//! It makes a context on every visible GPU, and sums on the first that works and is not in exclusive mode, or else on
+//! the host. Arrays have 64 MiB for the pairs and 16 MiB for the job, or 4 MiB where memory is short. It leaves no
+//! export and no worker, even if it is killed.
 
 mod advice;
 mod cards;
