@@ -23,6 +23,13 @@ pub struct Recipe {
     pub is_weighted: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Alone,
+    ArrayInTree,
+    NumberInTree,
+}
+
 impl Recipe {
     /// Checks what can be checked without a value.
     pub fn new(arithmetic: Arithmetic, operations: Option<Outline>, is_weighted: bool) -> Result<Self> {
@@ -49,8 +56,16 @@ impl Recipe {
         Ok(Self { arithmetic, operations, is_weighted })
     }
 
-    /// One for each array of `value`. `element` gives the type in which an array's sources meet.
-    pub fn rules(&self, value: &Outline, element: impl Fn(usize) -> Type) -> Result<Vec<FoldRule>> {
+    /// One for each array of `value`, among values that are all like it.
+    pub fn own_rules(&self, value: &Outline) -> Result<Vec<FoldRule>> {
+        self.rules(value, |array| {
+            let own = value.structure.array(array);
+            (own.layout.element(), own.is_number)
+        })
+    }
+
+    /// One for each array of `value`. `met` gives the type in which its sources meet, and whether all are numbers.
+    pub fn rules(&self, value: &Outline, met: impl Fn(usize) -> (Type, bool)) -> Result<Vec<FoldRule>> {
         let structure = &*value.structure;
         refuse_sparse(structure)?;
         let ops = self.operations.as_ref().map(|operations| ops_of_nodes(operations, value)).transpose()?;
@@ -62,10 +77,16 @@ impl Recipe {
             let unnamed =
                 || error!(InvalidArgument, "no operation was given for it, or for a branch that it is in");
             let op = ops.as_ref().map_or(Some(self.arithmetic.op), |ops| ops[node]).ok_or_else(unnamed);
-            let given = (op.map_err(|cause| structure.at(node, cause))?, element(array));
+            let (element, is_number) = met(array);
+            let role = match (is_in_tree, is_number) {
+                (false, _) => Role::Alone,
+                (true, false) => Role::ArrayInTree,
+                (true, true) => Role::NumberInTree,
+            };
+            let given = (op.map_err(|cause| structure.at(node, cause))?, element, role);
             let rule = match last {
                 Some((same, rule)) if same == given => rule,
-                _ => self.rule(given.0, given.1, is_in_tree).map_err(|cause| structure.at(node, cause))?,
+                _ => self.rule_as(given.0, element, role).map_err(|cause| structure.at(node, cause))?,
             };
             last = Some((given, rule));
             Ok(rule)
@@ -73,7 +94,12 @@ impl Recipe {
         (0..structure.array_count()).map(rule).collect()
     }
 
-    pub fn rule(&self, op: Op, source: Type, is_in_tree: bool) -> Result<FoldRule> {
+    /// For a plain array.
+    pub fn rule(&self, source: Type) -> Result<FoldRule> {
+        self.rule_as(self.arithmetic.op, source, Role::Alone)
+    }
+
+    fn rule_as(&self, op: Op, source: Type, role: Role) -> Result<FoldRule> {
         let Arithmetic { saturate, omit_nan, .. } = self.arithmetic;
         let (op, omit_nan) = match op {
             Op::NanSum | Op::NanMean => (op.without_nan(), true),
@@ -81,7 +107,7 @@ impl Recipe {
         };
         let plain = Fold::new(op, source, saturate, omit_nan)?;
         let widened = match self.arithmetic.element().map(|wanted| (wanted, source.widened_to(wanted))) {
-            Some((wanted, None)) if !is_in_tree => {
+            Some((wanted, None)) if role == Role::Alone => {
                 bail!(
                     InvalidArgument,
                     "{source} values don't all fit in {wanted} elements. Choose a wider type"
@@ -92,8 +118,13 @@ impl Recipe {
         let is_fractional = op == Op::Mean || (op == Op::Sum && self.is_weighted);
         let result = match widened {
             Some(widened) => widened,
-            // So that a model can be averaged in place, with its counters and masks.
-            None if is_in_tree && is_fractional && (source != Type::Bool || op == Op::Mean) => source,
+            // So that a model can be averaged in place, with its counters and masks. A number has no such need.
+            None if role == Role::ArrayInTree
+                && is_fractional
+                && (source != Type::Bool || op == Op::Mean) =>
+            {
+                source
+            }
             None if is_fractional && !source.is_float() => Type::F64,
             None => plain.result(),
         };

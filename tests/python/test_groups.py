@@ -112,6 +112,7 @@ def test_a_weighted_mean_of_a_tree_works_in_place(g, device):
     assert (tree["loss"], tree["name"], tree["steps"].tolist()) == (1.25, "net", [5])
     by_branch = g.all_reduce({"n": 1, "worst": g.rank}, {"n": "sum", "worst": "max"})
     assert by_branch == {"n": 3, "worst": 2}
+    assert g.all_reduce({"won": g.rank == 0, "steps": 2**g.rank}, "mean") == {"won": 1 / 3, "steps": 7 / 3}
 
 
 @on_every_rank

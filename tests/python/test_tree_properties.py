@@ -66,6 +66,8 @@ def fold(op, weights, *leaves):
         result = np.array(functools.reduce(np.add, terms))
         for half in () if is_sum else (result.real, result.imag) if dtype.kind == "c" else (result,):
             half /= sum(own * scale for own, scale in zip(kept, scales, strict=True))
+    if is_rounded and not isinstance(leaves[0], np.ndarray):
+        return result.item()
     if is_rounded:
         result = np.rint(result)
     return np.array(result, dtype) if isinstance(leaves[0], np.ndarray) else np.array(result, dtype).item()

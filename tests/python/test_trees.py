@@ -169,6 +169,17 @@ def test_a_branch_and_a_box_are_read_alone(device):
             assert_same(gpuferry.import_array(key, path=("net", 1, "a.b"), part=part, **keywords), x[part])
 
 
+def test_a_mean_rounds_arrays_of_integers_but_not_numbers():
+    parts = [{"steps": k, "won": k == 1, "count": np.array([k])} for k in (1, 2)]
+    expected = {"steps": 1.5, "won": 0.5, "count": np.array([2])}
+    keys, total = list(map(gpuferry.export_array, parts)), gpuferry.new_total("mean")
+    for part in parts:
+        gpuferry.accumulate(total, part)
+    assert_same_tree(gpuferry.reduce("mean", keys), expected)
+    assert_same_tree(gpuferry.collect(total, 2), expected)
+    assert_same_tree(gpuferry.reduce("mean", keys, out=parts[0]), expected)
+
+
 def test_each_branch_has_its_operation_in_a_reduction_and_a_total():
     parts = [
         {"grad": {"w": np.float32([k, np.nan if k == 2 else 1])}, "worst": k, "unit": "m"} for k in (1, 2, 4)

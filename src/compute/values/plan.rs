@@ -95,7 +95,7 @@ impl ValuePlan {
     pub fn reduce(values: &[Outline], recipe: &Recipe, weights: Option<&[f64]>, name: Namer) -> Result<Self> {
         let weights = weights_of(weights, values.len())?;
         let plan = Self::matched(values, name, true)?;
-        let rules = recipe.rules(&values[0], |array| plan.met_element(array))?;
+        let rules = recipe.rules(&values[0], |array| (plan.met_element(array), plan.are_numbers(array)))?;
         plan.finish_fold(rules, weights.iter().fold(0.0, |sum, weight| sum + weight), weights)
     }
 
@@ -103,7 +103,9 @@ impl ValuePlan {
     /// They meet in a type that is no narrower than `least`.
     pub fn collect(additions: &[Outline], recipe: &Recipe, weight: f64, least: Option<Type>) -> Result<Self> {
         let mut plan = Self::matched(additions, &|_| "an addition".into(), false)?;
-        let met = |array| least.into_iter().fold(plan.met_element(array), Type::promoted);
+        let met = |array| {
+            (least.into_iter().fold(plan.met_element(array), Type::promoted), plan.are_numbers(array))
+        };
         let mut rules = recipe.rules(&additions[0], met)?;
         for form in &mut plan.forms {
             let outline = Outline { structure: form.structure.clone(), texts: Arc::default() };
@@ -154,7 +156,7 @@ impl ValuePlan {
             );
         }
         let met = plan.met(0);
-        let rule = recipe.rules(&values[0], |_| met.layout.element())?[0];
+        let rule = recipe.rules(&values[0], |_| (met.layout.element(), false))?[0];
         let (shape, starts) = tiling.place(&Vec::from_iter(tiles.iter().map(|tile| &tile.layout)), name)?;
         plan.set_result(
             0,
@@ -220,6 +222,10 @@ impl ValuePlan {
         filled.reduce(Type::promoted).unwrap_or_else(|| self.forms[0].array(array).layout.element())
     }
 
+    fn are_numbers(&self, array: usize) -> bool {
+        self.forms.iter().all(|form| form.array(array).is_number)
+    }
+
     /// The first value's array, in that type.
     fn met(&self, array: usize) -> TreeArray {
         let all = || self.forms.iter().map(|form| form.array(array));
@@ -233,7 +239,7 @@ impl ValuePlan {
                 .with_element(element)
                 .unwrap_or_else(|_| first.layout.clone()),
             is_on_gpu: all().any(|own| own.is_on_gpu),
-            is_number: all().all(|own| own.is_number),
+            is_number: self.are_numbers(array),
         }
     }
 

@@ -36,7 +36,7 @@ struct PreparedPart<'a> {
 impl RunningLayout {
     /// For additions like `outline`.
     pub fn of_additions(outline: &Outline, recipe: &Recipe) -> Result<Self> {
-        let rules = recipe.rules(outline, |array| outline.structure.array(array).layout.element())?;
+        let rules = recipe.own_rules(outline)?;
         Self::new(outline, rules, |array| Some(usize::from(outline.structure.array(array).is_on_gpu)))
     }
 

@@ -15,11 +15,8 @@ impl Folding {
     /// One for each array of the form, if all values have its types.
     pub fn rules(recipe: &Recipe, form: &Form) -> Result<Vec<FoldRule>> {
         match form.layout().filter(|_| recipe.arithmetic.op != Op::ByBranch) {
-            Some(layout) => Ok(vec![recipe.rule(recipe.arithmetic.op, layout.element(), false)?]),
-            None => {
-                let outline = form.outline();
-                recipe.rules(&outline, |array| outline.structure.array(array).layout.element())
-            }
+            Some(layout) => Ok(vec![recipe.rule(layout.element())?]),
+            None => recipe.own_rules(&form.outline()),
         }
     }
 }

@@ -70,8 +70,7 @@ fn list_total(store: &Store, total: &Total, export: &mut Export) -> ListedTotal 
     let partials = || serials.iter().map(|&partial| &store.record(partial).export);
     if let Some(Summary { arithmetic, layout, came_from_gpu, extension, .. }) = total.summary() {
         let recipe = Recipe { arithmetic, operations: None, is_weighted: false };
-        let result =
-            recipe.rule(arithmetic.op, layout.element(), false).and_then(|it| layout.with_element(it.result));
+        let result = recipe.rule(layout.element()).and_then(|it| layout.with_element(it.result));
         (export.layout, export.came_from_gpu) = (result.unwrap_or(layout), came_from_gpu);
         export.tree = extension.and_then(|it| it.outlines.first().copied()).map(|outline| {
             let leaves = partials().find_map(|partial| Some(partial.tree.as_ref()?.leaves)).unwrap_or(0);

@@ -26,7 +26,7 @@ pub fn check(input: &[u8]) -> bool {
     let arithmetic = Arithmetic { op: Op::ByBranch, saturate: false, omit_nan: false, extension: None };
     if let Ok(recipe) = Recipe::new(arithmetic, Some(outline.clone()), false) {
         assert!((0..structure.node_count()).any(|node| *structure.kind(node) == Kind::Text));
-        let _ = recipe.rules(&outline, |_| Type::F32);
+        let _ = recipe.rules(&outline, |_| (Type::F32, false));
     }
     true
 }
