@@ -1,4 +1,4 @@
-# Builds and installs gpuferry as a relocatable prefix. docs/cpp.md lists the options.
+# Builds and installs gpuferry as a relocatable prefix. `cmake -LH` lists the options.
 cmake_minimum_required(VERSION 3.18...3.28)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)

@@ -120,6 +120,7 @@
 #define GPUFERRY_NO_REPLACE 16
 
 // For read, reduce, concat, accumulate and collect: arrays may differ in order, and elements keep their indices.
+// That takes up to two arrays of scratch memory, and a transposition for each change of order.
 #define GPUFERRY_ANY_ORDER 32
 
 // For describe, describe_concat, import and list: the caller knows the float8 types. Without it such an export
@@ -390,6 +391,8 @@ typedef struct gpuferry_cluster_id {
   char text[512];
 } gpuferry_cluster_id;
 #define GPUFERRY_OK 0
+
+// A null pointer, an unknown value, a size that overflows, a garbled ticket, or a range outside its source.
 #define GPUFERRY_INVALID_ARGUMENT 1
 
 // The address is not such memory of this process, or not enough of it.
@@ -403,9 +406,11 @@ typedef struct gpuferry_cluster_id {
 
 // The name is taken, and `GPUFERRY_NO_REPLACE` was given.
 #define GPUFERRY_EXISTS 5
+
+// The wait ended.
 #define GPUFERRY_TIMEOUT 6
 
-// Shapes, types or orders differ.
+// Shapes, types or orders differ, a key is of the wrong kind, or a total has more additions than expected.
 #define GPUFERRY_MISMATCH 7
 #define GPUFERRY_OUT_OF_MEMORY 8
 
@@ -415,7 +420,7 @@ typedef struct gpuferry_cluster_id {
 // No allowed route reaches the array.
 #define GPUFERRY_NO_ROUTE 10
 
-// A stager or lender died or stalled during the transfer.
+// Another process died or stalled in the middle of the work: a stager, a lender, an adder or a rank.
 #define GPUFERRY_PEER_LOST 11
 
 // The keeper died, the ticket is from an earlier keeper, or the space was temporary and has ended.
@@ -426,11 +431,23 @@ typedef struct gpuferry_cluster_id {
 
 // The buffer, or CUDA, belongs to this process's parent.
 #define GPUFERRY_FORKED 14
+
+// Past a stated limit, such as 32 dimensions, 255 bytes in a name or 100,000 keys in a call.
 #define GPUFERRY_LIMIT 15
+
+// Not permitted, such as writing to a read-only export.
 #define GPUFERRY_DENIED 16
+
+// The keeper is too old for the call or the type, or the ticket too new for the library.
 #define GPUFERRY_VERSION_MISMATCH 17
+
+// A call to the driver failed.
 #define GPUFERRY_CUDA_ERROR 18
+
+// A call to the operating system failed.
 #define GPUFERRY_SYSTEM_ERROR 19
+
+// A bug in gpuferry.
 #define GPUFERRY_INTERNAL_ERROR 20
 
 // NCCL, which clusters need, could not be loaded.
@@ -461,6 +478,7 @@ const char *gpuferry_status_name(gpuferry_status status);
 
 // Connects to a space, and starts its keeper if need be. A NULL name means `GPUFERRY_SPACE`, else "default".
 // It does not start CUDA. The caller closes the space.
+// The keeper is the `gpuferry` command: at `GPUFERRY_KEEPER`, else beside the library, else in `../bin`.
 gpuferry_status gpuferry_open(const char *space_name, gpuferry_space **out_space);
 
 // Makes a new space, which ends with all that it holds when this handle is closed or this process dies.
@@ -527,6 +545,8 @@ gpuferry_status gpuferry_reclaim(gpuferry_buffer *buffer, const gpuferry_options
 // Imports for use on `device`: in place where a route allows, else as a private copy. It waits for a name.
 // A tree's host arrays stay on the host.
 // The buffer is read-only, unless both sides pass `GPUFERRY_WRITABLE`. It outlasts the export, and the caller closes it.
+// A host array that is imported on a GPU is pinned whole. In a forked child, a host buffer's memory keeps its values
+// while the parent has the space or a buffer open, unless its owner reclaims it or it came by protocol 1.
 gpuferry_status gpuferry_import(gpuferry_space *space,
                                 const char *key,
                                 int32_t device,
@@ -536,6 +556,8 @@ gpuferry_status gpuferry_import(gpuferry_space *space,
 // Pins whole elements of a host buffer, or with a NULL window all of it, and gives them as a 1-D buffer on
 // `device`, for the caller's kernels and copies. Windows may overlap, and one keeps its memory after `buffer`
 // is closed. The caller closes it, which unpins. After a device reset it gives DEVICE_RESET.
+// A window is the buffer's own memory, is read-only if the buffer is, and can't be published. It is a mapping of
+// its own, so only gpuferry's copies know the buffer's host address as pinned. After a reset, close it and pin again.
 gpuferry_status gpuferry_pin(gpuferry_buffer *buffer,
                              const gpuferry_range *window,
                              int32_t device,
@@ -549,6 +571,7 @@ gpuferry_status gpuferry_buffer_array(const gpuferry_buffer *buffer,
 // Waits for the caller's stream and frees the handle. An allocated buffer's export lives on.
 // A loan is withdrawn and its readers waited for; after TIMEOUT, and only then, the buffer stays open.
 // A stream that is capturing a graph gives TIMEOUT too. NULL does nothing.
+// On Windows it does nothing once the exiting process has begun to unload DLLs.
 gpuferry_status gpuferry_buffer_close(gpuferry_buffer *buffer, const gpuferry_options *options);
 
 // What a read or collect would give: type, order and shape, with data NULL. It waits for a name or first addition.
@@ -616,6 +639,8 @@ gpuferry_status gpuferry_copy(const gpuferry_array *target,
 
 // Copies byte ranges of the source, packed end to end. They may repeat, overlap or be empty. The target has
 // exactly their total size, and any type. A range outside the source is refused before anything is copied.
+// Ranges need no order or alignment. Unpinned host memory of 4 MiB or more passes through a pinned ring of 32 MiB,
+// by threads that end with the call. Tiny ranges go to a GPU as one copy, but from a GPU each is a copy of its own.
 gpuferry_status gpuferry_copy_ranges(const gpuferry_array *target,
                                      const gpuferry_array *source,
                                      const gpuferry_range *ranges,
@@ -783,6 +808,8 @@ void gpuferry_prepared_close(gpuferry_prepared *prepared);
 // A pending export or addition may have taken its source, so the next with that name and shape resumes it.
 // It serves every call on a space, one at a time. It never pauses a wait for the GPU, or under a keeper of
 // protocol 1 a collect whose timeout is 0 or an addition that waits for a collector.
+// A slice is longer than 0. Calls that overlap need a wait each. Close the wait of a call that you give up, since
+// the keys that it may hold keep their buffers from being reclaimed. Clusters have `gpuferry_cluster_wait` instead.
 gpuferry_status gpuferry_wait_open(int64_t slice_ms,
                                    gpuferry_wait **out_wait);
 

@@ -12,3 +12,13 @@ if(UNIX)
   target_link_libraries(gpuferry_example_forking_server PRIVATE gpuferry::gpuferry)
   target_compile_options(gpuferry_example_forking_server PRIVATE ${GPUFERRY_WARNINGS})
 endif()
+
+set(short_examples
+    group.c group.cpp host_ranges.cpp no_copy.cpp pausable_wait.c pausable_wait.cpp prepared_read.c
+    prepared_read.cpp queue.c round_trip.c total.cpp tree.c)
+foreach(file IN LISTS short_examples)
+  string(MAKE_C_IDENTIFIER gpuferry_example_${file} target)
+  add_executable(${target} ${file})
+  target_link_libraries(${target} PRIVATE gpuferry::cpp)
+  target_compile_options(${target} PRIVATE ${GPUFERRY_WARNINGS})
+endforeach()

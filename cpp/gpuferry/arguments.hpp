@@ -77,6 +77,7 @@ public:
     raw_.routes = static_cast<std::uint32_t>(allowed);
     return *this;
   }
+  /// When an export ends if nobody releases it. The default is `kept` with a name, and else `space`.
   options &lifetime(gpuferry::lifetime value) noexcept {
     raw_.lifetime = static_cast<std::int32_t>(value);
     return *this;
@@ -91,11 +92,17 @@ public:
     raw_.wait = with.get();
     return *this;
   }
+  /// Releases the tickets that were read, if the call succeeds.
   options &release(bool on = true) noexcept { return flag(GPUFERRY_RELEASE, on); }
+  /// Integers saturate instead of wrapping. A total takes this when it is made.
   options &saturate(bool on = true) noexcept { return flag(GPUFERRY_SATURATE, on); }
+  /// Min and max leave out NaN. A total takes this when it is made.
   options &omit_nan(bool on = true) noexcept { return flag(GPUFERRY_OMIT_NAN, on); }
+  /// Lets importers write to an allocated buffer. They order their own access.
   options &writable(bool on = true) noexcept { return flag(GPUFERRY_WRITABLE, on); }
+  /// Refuses a name that is in use.
   options &no_replace(bool on = true) noexcept { return flag(GPUFERRY_NO_REPLACE, on); }
+  /// Lets row-major and column-major arrays mix. Element (i,j,k) stays element (i,j,k).
   options &any_order(bool on = true) noexcept { return flag(GPUFERRY_ANY_ORDER, on); }
   /// A group's collective may return while its last copy runs, ahead of the caller's later work. The target
   /// must last until the group's next call has succeeded, or `finish`.

@@ -14,7 +14,7 @@ namespace gpuferry {
 /// A hold on allocated, lent, imported or pinned memory, and a view of it. It outlasts its space's handle.
 ///
 /// Destroying a loan withdraws it and waits, without limit, until its readers have left. The memory is then
-/// safe to free. Use `close` to bound that wait.
+/// safe to free. Use `close` to bound that wait. Imports in this process are readers too: destroy them first.
 template <class T> class buffer : public view<T> {
 public:
   buffer() noexcept = default;

@@ -15,7 +15,11 @@ Out = TypeVar("Out")
 
 
 class Cluster:
-    """This process's membership of a cluster: one process on each machine, which reduces that machine's exports."""
+    """This process's membership of a cluster: one process on each machine, which reduces that machine's exports.
+
+    Unlike the rest of the package, it opens network sockets. A process has one NCCL, and PyTorch may not import
+    beside an older one than its own. So import PyTorch first, unless both lie in one `site-packages`.
+    """
 
     def __init__(self, id: str, rank: int, size: int, device: object = 0, *, timeout: Timeout = 0) -> None:
         """Joins as `rank`, from 0, and waits for the others. A timeout of 0 waits 5 minutes."""
@@ -90,6 +94,8 @@ class Cluster:
         """Every rank calls it, with its own keys or none. The result goes to `root`, or with None to every rank.
 
         The timeout covers the whole call, and 0 waits 5 minutes for ranks and not at all for names.
+        Ctrl-C closes the cluster. A new GPU result goes to the cluster's `device`. All keys of all ranks must
+        have one order, and a result that is not dense in it costs an array of scratch memory.
         """
         return self._membership.reduce(op, keys, root, saturate, omit_nan, {"out": out, "to": to, **options})
 

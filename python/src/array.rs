@@ -18,6 +18,12 @@ use crate::{dlpack, dtypes};
 /// A dense array, for `from_dlpack` of PyTorch, CuPy, JAX or NumPy, which copy nothing.
 ///
 /// Its memory lasts while this object is open, and while any tensor made from it lives.
+/// On a GPU that is ordinary device memory, which peers and NCCL can use and a device reset ends.
+/// Once its `__cuda_array_interface__` has been looked at, only dropping it lets go.
+///
+/// It has no arithmetic or indexing. Comparisons give a NumPy array, so look for one in a list with `is`.
+/// `numpy.asarray` downloads its values, and `jax.numpy.asarray` copies them. One of a single element converts to a
+/// number. Pickling or copying it copies its values.
 #[pyclass(module = "gpuferry", frozen, subclass, dict, weakref)]
 pub struct Array {
     layout: Layout,
@@ -378,6 +384,10 @@ pub fn restore(
 }
 
 /// Frees the GPU memory of dropped results, once the work on their GPUs is done.
+///
+/// Dropping a result makes no CUDA call, so its memory goes to a cache. Each call that moves data trims that to 64
+/// results for each GPU, and to 1 GiB or a sixteenth of its memory, whichever is less. A call that makes a new result
+/// spares the last one that was dropped. The cache is freed before any call of this process runs out of memory.
 #[pyfunction]
 pub fn empty_cache(py: Python) -> PyResult<()> {
     sparing_capture(py, || py.detach(gpuferry::empty_cache))

@@ -75,6 +75,11 @@ impl Buffer {
 /// Shareable memory, whose contents are unspecified.
 ///
 /// In the place of a shape it takes an array, or a tree of arrays or shapes, and makes the like.
+/// The buffer's `tree` then has the same containers. An array gives its shape, and its `dtype` and `device` unless you
+/// give those. Its values are not copied, so it may be a meta tensor or a `Description`. Tied arrays become two.
+/// A tuple of ints is a shape, and so is one int if you give a `dtype`. Any other number keeps its value.
+///
+/// Letting go of a buffer on a GPU waits for all work there, as `cudaFree` does.
 #[pyfunction]
 #[pyo3(signature = (shape, dtype=None, device=None, *, order=None, space=None))]
 #[pyo3(text_signature = "(shape, dtype=None, device=None, *, order='C', space=None)")]

@@ -105,6 +105,11 @@ fn import_in_place<'py>(py: Python<'py>, key: &Key, reading: Reading) -> Outcome
 ///
 /// With `after`, a ticket, a name counts only once it points to a newer one.
 /// With `copy=False` the export is mapped in place where a route allows, and must not be written to.
+/// NumPy honours that, but a write by PyTorch or CuPy crashes the process or ends its CUDA context.
+/// A GPU's `export_array` of at most 2 MiB lies in host memory, and is copied even so.
+///
+/// `path` is a tuple of keys and positions, or just one. A key is taken whole, so "fc.weight" is one step.
+/// `part` is an index of integers, slices, `...` and None, as in NumPy.
 #[pyfunction]
 #[pyo3(signature = (key, *, copy=Flag(true), after=None, path=None, part=None, **options))]
 #[pyo3(

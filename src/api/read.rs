@@ -75,6 +75,24 @@ impl Space {
     }
 
     /// Reads into a new array, whose [place](Options::place) and [order](Options::order) are options.
+    ///
+    /// It lies as its sources do, so ask for an order before you use [`Array::to_vec`].
+    ///
+    /// ```rust
+    /// use gpuferry::{Key, Options, Order, Query, Source, Space};
+    ///
+    /// fn main() -> gpuferry::Result<()> {
+    ///     let space = Space::open(Some("manual-order"))?;
+    ///     let columns = Source::from(&[1, 3, 2, 4]).with_shape([2, 2], Order::ColumnMajor); // as from MATLAB
+    ///     let key = Key::from(space.export(None, columns, &Options::new())?);
+    ///
+    ///     let options = Options::new().order(Order::RowMajor).release(true);
+    ///     let joined = space.fetch(Query::Concat(1, &[key.clone(), key]), &options)?;
+    ///     assert_eq!(joined.layout().shape(), [2, 4]);
+    ///     assert_eq!(joined.to_vec::<i32>()?, [1, 2, 1, 2, 3, 4, 3, 4]);
+    ///     Ok(())
+    /// }
+    /// ```
     pub fn fetch(&self, query: Query, options: &Options) -> Result<Array> {
         let options = &query.complete(options);
         options.run("fetch", || {

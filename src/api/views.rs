@@ -41,6 +41,23 @@ impl From<model::Array> for RawArray {
 /// assert_eq!(Array::copy_of(matrix, Place::Host)?.layout().shape(), [2, 3]);
 /// # Ok::<(), Error>(())
 /// ```
+///
+/// Elements are `bool`, integers, `f32`, `f64`, or the `half` crate's `f16` and `bf16`. For complex and float8
+/// elements, give [a layout](Self::with_layout). A call follows the work on a device slice:
+///
+/// ```rust,no_run
+/// use gpuferry::cudarc::driver::CudaContext;
+/// use gpuferry::{Options, Query, Space};
+///
+/// fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let (space, stream) = (Space::open(None)?, CudaContext::new(0)?.default_stream());
+///     space.export(Some("signal"), &stream.clone_htod(&vec![1f32; 4096])?, &Options::new())?;
+///
+///     let mut copy = stream.alloc_zeros::<f32>(4096)?; // in another process
+///     space.read(Query::Array(&"signal".parse()?), &mut copy, &Options::new().release(true))?;
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Source<'a>(pub(super) Borrowed<'a>);
 

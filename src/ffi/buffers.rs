@@ -103,6 +103,8 @@ pub unsafe extern "C" fn gpuferry_reclaim(
 /// Imports for use on `device`: in place where a route allows, else as a private copy. It waits for a name.
 /// A tree's host arrays stay on the host.
 /// The buffer is read-only, unless both sides pass `GPUFERRY_WRITABLE`. It outlasts the export, and the caller closes it.
+/// A host array that is imported on a GPU is pinned whole. In a forked child, a host buffer's memory keeps its values
+/// while the parent has the space or a buffer open, unless its owner reclaims it or it came by protocol 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_import(
     space: *mut gpuferry_space,
@@ -132,6 +134,8 @@ pub unsafe extern "C" fn gpuferry_import(
 /// Pins whole elements of a host buffer, or with a NULL window all of it, and gives them as a 1-D buffer on
 /// `device`, for the caller's kernels and copies. Windows may overlap, and one keeps its memory after `buffer`
 /// is closed. The caller closes it, which unpins. After a device reset it gives DEVICE_RESET.
+/// A window is the buffer's own memory, is read-only if the buffer is, and can't be published. It is a mapping of
+/// its own, so only gpuferry's copies know the buffer's host address as pinned. After a reset, close it and pin again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_pin(
     buffer: *mut gpuferry_buffer,
@@ -178,6 +182,7 @@ pub unsafe extern "C" fn gpuferry_buffer_array(
 /// Waits for the caller's stream and frees the handle. An allocated buffer's export lives on.
 /// A loan is withdrawn and its readers waited for; after TIMEOUT, and only then, the buffer stays open.
 /// A stream that is capturing a graph gives TIMEOUT too. NULL does nothing.
+/// On Windows it does nothing once the exiting process has begun to unload DLLs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_buffer_close(
     buffer: *mut gpuferry_buffer,

@@ -6,6 +6,7 @@
 use super::types::gpuferry_status;
 
 pub const GPUFERRY_OK: gpuferry_status = 0;
+/// A null pointer, an unknown value, a size that overflows, a garbled ticket, or a range outside its source.
 pub const GPUFERRY_INVALID_ARGUMENT: gpuferry_status = 1;
 /// The address is not such memory of this process, or not enough of it.
 pub const GPUFERRY_BAD_POINTER: gpuferry_status = 2;
@@ -15,15 +16,16 @@ pub const GPUFERRY_NOT_FOUND: gpuferry_status = 3;
 pub const GPUFERRY_GONE: gpuferry_status = 4;
 /// The name is taken, and `GPUFERRY_NO_REPLACE` was given.
 pub const GPUFERRY_EXISTS: gpuferry_status = 5;
+/// The wait ended.
 pub const GPUFERRY_TIMEOUT: gpuferry_status = 6;
-/// Shapes, types or orders differ.
+/// Shapes, types or orders differ, a key is of the wrong kind, or a total has more additions than expected.
 pub const GPUFERRY_MISMATCH: gpuferry_status = 7;
 pub const GPUFERRY_OUT_OF_MEMORY: gpuferry_status = 8;
 /// No driver, or no such device.
 pub const GPUFERRY_NO_GPU: gpuferry_status = 9;
 /// No allowed route reaches the array.
 pub const GPUFERRY_NO_ROUTE: gpuferry_status = 10;
-/// A stager or lender died or stalled during the transfer.
+/// Another process died or stalled in the middle of the work: a stager, a lender, an adder or a rank.
 pub const GPUFERRY_PEER_LOST: gpuferry_status = 11;
 /// The keeper died, the ticket is from an earlier keeper, or the space was temporary and has ended.
 pub const GPUFERRY_KEEPER_LOST: gpuferry_status = 12;
@@ -31,11 +33,17 @@ pub const GPUFERRY_KEEPER_LOST: gpuferry_status = 12;
 pub const GPUFERRY_DEVICE_RESET: gpuferry_status = 13;
 /// The buffer, or CUDA, belongs to this process's parent.
 pub const GPUFERRY_FORKED: gpuferry_status = 14;
+/// Past a stated limit, such as 32 dimensions, 255 bytes in a name or 100,000 keys in a call.
 pub const GPUFERRY_LIMIT: gpuferry_status = 15;
+/// Not permitted, such as writing to a read-only export.
 pub const GPUFERRY_DENIED: gpuferry_status = 16;
+/// The keeper is too old for the call or the type, or the ticket too new for the library.
 pub const GPUFERRY_VERSION_MISMATCH: gpuferry_status = 17;
+/// A call to the driver failed.
 pub const GPUFERRY_CUDA_ERROR: gpuferry_status = 18;
+/// A call to the operating system failed.
 pub const GPUFERRY_SYSTEM_ERROR: gpuferry_status = 19;
+/// A bug in gpuferry.
 pub const GPUFERRY_INTERNAL_ERROR: gpuferry_status = 20;
 /// NCCL, which clusters need, could not be loaded.
 pub const GPUFERRY_NO_NCCL: gpuferry_status = 21;
@@ -132,6 +140,7 @@ pub const GPUFERRY_WRITABLE: u32 = 8;
 /// Fail if the name is taken.
 pub const GPUFERRY_NO_REPLACE: u32 = 16;
 /// For read, reduce, concat, accumulate and collect: arrays may differ in order, and elements keep their indices.
+/// That takes up to two arrays of scratch memory, and a transposition for each change of order.
 pub const GPUFERRY_ANY_ORDER: u32 = 32;
 /// For describe, describe_concat, import and list: the caller knows the float8 types. Without it such an export
 /// is MISMATCH, and is listed as U8.

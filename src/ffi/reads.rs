@@ -206,6 +206,8 @@ pub unsafe extern "C" fn gpuferry_copy(
 
 /// Copies byte ranges of the source, packed end to end. They may repeat, overlap or be empty. The target has
 /// exactly their total size, and any type. A range outside the source is refused before anything is copied.
+/// Ranges need no order or alignment. Unpinned host memory of 4 MiB or more passes through a pinned ring of 32 MiB,
+/// by threads that end with the call. Tiny ranges go to a GPU as one copy, but from a GPU each is a copy of its own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_copy_ranges(
     target: *const gpuferry_array,

@@ -11,6 +11,7 @@ use crate::api::{Space, unstable};
 
 /// Connects to a space, and starts its keeper if need be. A NULL name means `GPUFERRY_SPACE`, else "default".
 /// It does not start CUDA. The caller closes the space.
+/// The keeper is the `gpuferry` command: at `GPUFERRY_KEEPER`, else beside the library, else in `../bin`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_open(
     space_name: *const c_char,

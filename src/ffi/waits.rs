@@ -15,6 +15,8 @@ use crate::api::unstable::bail;
 /// A pending export or addition may have taken its source, so the next with that name and shape resumes it.
 /// It serves every call on a space, one at a time. It never pauses a wait for the GPU, or under a keeper of
 /// protocol 1 a collect whose timeout is 0 or an addition that waits for a collector.
+/// A slice is longer than 0. Calls that overlap need a wait each. Close the wait of a call that you give up, since
+/// the keys that it may hold keep their buffers from being reclaimed. Clusters have `gpuferry_cluster_wait` instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpuferry_wait_open(
     slice_ms: i64,

@@ -53,7 +53,7 @@ TEST_CASE_FIXTURE(fixture, "a group's collectives fill their targets") {
 
 TEST_CASE_FIXTURE(fixture, "a result with no target is in the delivery") {
   on_two_ranks(space, 60s, [&](gf::group &group, float rank) {
-    const floats own(1 + group.rank(), 4 + rank);
+    const floats own(group.rank() == 0 ? 1U : 2U, 4 + rank);
     gf::delivery results = group.all_gather(gf::no_axis, own, {});
     REQUIRE(results.size() == 2);
     CHECK(results.sender() == gf::no_rank);

@@ -9,12 +9,13 @@ from pages import ROOT, all_pages, anchors, prose, samples
 
 PAGES = ["README.md", *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 # tests/cpp and tests/python take all of these, and rustdoc those of docs/rust.md.
-TAKEN_WHOLE = [("docs/cpp.md", "c"), ("docs/cpp.md", "cpp"), ("docs/groups.md", "c")]
-TAKEN_WHOLE += [("docs/python.md", "python"), ("docs/queues.md", "c")]
-TAKEN_WHOLE += [("docs/rust.md", language) for language in ("rust", "rust,no_run", "text")]
+TAKEN_WHOLE = [("docs/cpp.md", "c"), ("docs/cpp.md", "cpp")]
+TAKEN_WHOLE += [("docs/python.md", "python"), ("docs/python-tutorial.md", "python")]
+TAKEN_WHOLE += [("docs/rust.md", "rust")]
 # Steps of installation, which the tests take with paths of their own.
 NOT_RUN_AS_PRINTED = [
     ("docs/matlab-install.md", "Installing the MATLAB package", "matlab"),
+    ("docs/python-tutorial.md", "Install", "sh"),
     ("docs/python.md", "Installing", "sh"),
     ("docs/rust.md", "Installing", "sh"),
     ("docs/windows.md", "Build", "bat"),
