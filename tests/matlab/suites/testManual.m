@@ -23,7 +23,7 @@ function inputsAreTakenAsTyped()
 end
 
 function theTutorialRunsFromStartToEnd()
-    % Its samples check their own values too.
+    % Its samples also check their own values.
     install = sample('docs/matlab-tutorial.md', 'Install', 'matlab');
     evalc(strrep(install, '~/gpuferry', getenv('GPUFERRY_TEST_PACKAGE')));
     expectArray(A, magic(3), false);
@@ -97,8 +97,8 @@ end
 function everyRankStepsByTheMean()
     % Octave runs the body of spmd in this process, so each rank is a job.
     given = 'spmdIndex = %d; spmdSize = 2; rounds = 3; x = place([8 16]);';
-    code = ['step = @(x) x * ((2 * spmdIndex - 1) / 4);' ...
-            sample('docs/groups.md', 'Groups', 'matlab') 'expectArray(x, [1 2]); clear x'];
+    code = ['step = @(x) place(toHost(x) * (2 * spmdIndex - 1) / 4);' ...
+            sample('docs/groups.md', 'Groups', 'matlab') 'expectArray(x, [1 2]);'];
     other = Process({sprintf(given, 2), code});
     eval([sprintf(given, 1) code]);
     expectSuccess(other);
