@@ -32,11 +32,19 @@ pub struct Holdings {
     pub routes: Option<Routes>,
     /// Whether it knows that the round is done.
     pub is_done: bool,
+    /// It has done what others wait for, and has yet to wake them.
+    pub owes_ring: bool,
 }
 
 impl Holdings {
     pub fn new(staged: StagedMemory, routes: Routes) -> Self {
         Self { staged, routes: Some(routes), ..Self::default() }
+    }
+
+    pub fn ring_if_owed(&mut self, member: &Member) {
+        if std::mem::take(&mut self.owes_ring) {
+            member.ring_all();
+        }
     }
 
     /// Whether the target can have been written before the verdict.
@@ -80,6 +88,12 @@ impl Folder<'_> {
         });
         let is_awaited =
             |rank, turnout: &Turnout| at_work.contains(rank) && turnout.progress.0.folded.load(SeqCst) == 0;
+        // The only folder lets the others sleep, since they can do nothing yet. Woken early, they would also ask
+        // for the GPU before it does, and its time slice would be lost.
+        let folds_alone = at_work.iter().eq([member.rank]);
+        if !folds_alone {
+            self.holdings.ring_if_owed(member);
+        }
         if is_awaited(member.rank, turnout(member.rank)) {
             match self.fold_on(gpu) {
                 Err(cause) if matches!(cause.status, Status::NoRoute | Status::OutOfMemory) => {
@@ -91,7 +105,9 @@ impl Folder<'_> {
                 folded => folded?,
             }
             turnout(member.rank).progress.0.folded.store(1, SeqCst);
-            if !at_work.iter().any(|rank| is_awaited(rank, turnout(rank))) {
+            if folds_alone {
+                self.holdings.owes_ring = true;
+            } else if !at_work.iter().any(|rank| is_awaited(rank, turnout(rank))) {
                 member.ring_all();
             }
         }

@@ -18,7 +18,7 @@ use super::staging::{History, Staged, stage};
 use super::value::{Form, Item, Operand, Parcel, Room};
 use super::verdict::{Verdict, shortened};
 use super::wait::Timer;
-use crate::memory::{Recheck, Slot};
+use crate::memory::{Backing, Recheck, Slot};
 use crate::model::{Error, Quoted, Rank, Result, Routes, Status, Wait, error};
 use crate::os::sync::lock;
 use crate::session::Pause;
@@ -61,6 +61,7 @@ impl Collectives {
         };
         round.timer.begin_slice(pause);
         let outcome = round.advance(&arguments);
+        round.state.holdings.ring_if_owed(&self.member);
         match (&outcome, pause) {
             (Err(cause), Some(pause)) if cause.status == Status::Pending => pause.park(round),
             _ => round.has_ended = true,
@@ -211,7 +212,15 @@ impl Round {
         (self.between.last_round, self.state.has_arrived) = (round, true);
         own.arrived.store(round, SeqCst);
         if member.page().rows().iter().all(|row| row.turnout(round).arrived.load(SeqCst) == round) {
-            member.ring_all();
+            // The agreement shows whether the others are needed before a fold on the GPU has ended.
+            let is_on_gpu = |slot: &Slot| matches!(slot.backing(), Backing::Vmm(_));
+            let holdings = &mut self.state.holdings;
+            match self.call {
+                Some(Call::Reduce { .. }) if holdings.staged.inputs.iter().any(is_on_gpu) => {
+                    holdings.owes_ring = true
+                }
+                _ => member.ring_all(),
+            }
         }
         Ok(())
     }
@@ -265,6 +274,9 @@ impl Round {
     ) -> Result<Option<Delivery>> {
         let (round, member) = (self.number(), &self.member);
         let (timer, holdings) = (&mut self.timer, &mut self.state.holdings);
+        if !matches!(work, Work::FoldOnGpus(_)) {
+            holdings.ring_if_owed(member);
+        }
         let folded = match work {
             Work::Nothing => {
                 holdings.is_done = member.decide(round, Verdict::Done) == Verdict::Done;
@@ -306,9 +318,14 @@ impl Round {
                 may_return_early: arguments.may_return_early,
                 recheck: Recheck::AfterReset,
             };
+            // Only a copy that is merely queued goes before the others are woken.
+            if !(how.may_return_early && how.is_target_idle) {
+                holdings.ring_if_owed(member);
+            }
             routes |= fill_target(member, item, target, how)?;
             items.clear();
         }
+        holdings.ring_if_owed(member);
         member.slots.trim();
         let (items, options, tenure) =
             (std::mem::take(items), arguments.options, Tenure::Collective(self.count));
