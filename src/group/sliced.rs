@@ -4,9 +4,9 @@
 //! So a GPU's value crosses the bus once each way, and needs no kernel and no time slice. Copies run while the CPU folds.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 
 use super::agreement::SharedRings;
 use super::member::Member;
@@ -16,6 +16,8 @@ use super::wait::Timer;
 use crate::cuda::{Fence, Gpu, MARKS, Stream};
 use crate::memory::{Mapping, Region};
 use crate::model::{Location, Place, RankSet, Result, Status, Type, error};
+use crate::os::fanout;
+use crate::os::sync::processor_count;
 
 pub const PIECE_BYTES: usize = 4 << 20;
 /// How many pieces a ring holds.
@@ -24,6 +26,12 @@ const LANES: usize = MARKS;
 const SPAN_ALIGNMENT_BYTES: usize = 64;
 /// Two ranks' slices never share a cache line.
 const SLICE_ELEMENTS: usize = 128;
+/// From this many ranks on, a thread in each folds as fast as the bus copies.
+const ENOUGH_RANKS: usize = 4;
+/// Fewer ranks have this many threads among them, which makes up for starting them for each piece.
+const FOLDING_THREADS: usize = 8;
+/// Several even out late starters.
+const SHARES_PER_THREAD: usize = 4;
 
 /// The part of a run that lies in one piece.
 struct Span {
@@ -324,17 +332,29 @@ impl<'a> Pipeline<'a> {
         Ok(was_busy)
     }
 
+    /// How many threads fold this rank's slice.
+    fn thread_count(&self) -> usize {
+        let size = self.member.size;
+        match size < ENOUGH_RANKS && self.loader.stream.is_some() && self.cut.piece_count() > LANES {
+            true => (processor_count().min(FOLDING_THREADS) / size).max(1),
+            false => 1,
+        }
+    }
+
     /// # Safety
     /// The next piece is whole in every ring, and its lane of the results is free.
     unsafe fn fold(&self) -> Result<()> {
         let (cut, piece, size, mut stretches) = (self.cut, self.own(FOLDED), self.member.size, Vec::new());
+        let thread_count = self.thread_count();
+        let share_count = if thread_count > 1 { thread_count * SHARES_PER_THREAD } else { 1 };
         for (number, span) in cut.pieces[piece].iter().enumerate() {
             let ([element, result], count) = (cut.types[span.run], span.elements.len());
             // Short spans would otherwise all fall to the first rank.
             let (share, place) =
                 (count.div_ceil(size).next_multiple_of(SLICE_ELEMENTS), (self.member.rank + number) % size);
             let slice = (place * share).min(count)..((place + 1) * share).min(count);
-            if !slice.is_empty() {
+            let length = share.div_ceil(share_count).next_multiple_of(SLICE_ELEMENTS);
+            for slice in slice.clone().step_by(length).map(|start| start..slice.end.min(start + length)) {
                 stretches.push(Stretch {
                     run: span.run,
                     offset_bytes: cut.start_of(0, piece, span) + slice.start * element.size_bytes(),
@@ -343,8 +363,19 @@ impl<'a> Pipeline<'a> {
                 });
             }
         }
-        // SAFETY: the caller's promise, and no other rank has these slices.
-        unsafe { self.runs.fold(&self.rings, self.weights, &stretches) }?;
+        let (runs, rings, weights) = (self.runs, &self.rings, self.weights);
+        // SAFETY: the caller's promise, and no other rank or thread has these stretches.
+        let fold = |stretches: &[Stretch]| unsafe { runs.fold(rings, weights, stretches) };
+        if thread_count == 1 {
+            fold(&stretches)?;
+        } else {
+            let shares = Vec::from_iter(stretches.chunks(stretches.len().div_ceil(share_count).max(1)));
+            let failure = OnceLock::new();
+            fanout::for_each("gpuferry-task", shares.len(), thread_count, &|index| {
+                let _ = fold(shares[index]).map_err(|cause| failure.set(cause));
+            });
+            failure.into_inner().map_or(Ok(()), Err)?;
+        }
         self.member.advance(self.round, FOLDED, piece + 1);
         Ok(())
     }

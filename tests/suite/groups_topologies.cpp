@@ -121,6 +121,12 @@ PROMISE(off_the_mapped_route_a_large_fold_pins_little_and_launches_nothing, "sim
   }
 }
 
+// One rank has processors to spare on a small machine too.
+PROMISE(a_large_fold_is_right_when_few_ranks_share_it_among_threads, "sim gpu") {
+  for (const int size : {1, 2})
+    Team(size, {{"GPUFERRY_ROUTES", "-mapped"}}).run(sum, in_pieces);
+}
+
 PROMISE(a_fold_that_finds_no_room_on_its_gpu_goes_through_the_host, "sim") {
   Team team(2);
   team.run(sum, tiny);
