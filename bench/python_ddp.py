@@ -20,6 +20,8 @@ from python_ranks import PATIENCE_S, in_turns, of_all_ranks, run_ranks
 from torch import nn
 
 SIZE = 4
+# Sequences in a batch. The gradients are as large with either, so the lighter step shows more of their cost.
+BATCH_SIZES = (8, 16)
 # The keywords of DDP, for the ways that use it.
 WAYS: dict[str, dict[str, Any] | None] = {
     "alone": None,
@@ -42,9 +44,9 @@ def share_nothing(_state: object, bucket):  # type: ignore[no-untyped-def]  # DD
 class Trainer:
     """One way's model. All start alike, and see the same batches."""
 
-    def __init__(self, way: str, ours: Any, group: gpuferry.Group, rehearsal: bool) -> None:
+    def __init__(self, way: str, batch_size: int, ours: Any, group: gpuferry.Group, rehearsal: bool) -> None:
         self.device, width = ("cpu", 16) if rehearsal else ("cuda", 512)
-        self.batch_shape = (2, 4, width) if rehearsal else (16, 128, width)
+        self.batch_shape = (batch_size, 4 if rehearsal else 128, width)
         torch.manual_seed(0)
         layer = partial(
             nn.TransformerEncoderLayer, width, 8, 4 * width, 0.0, batch_first=True, device=self.device
@@ -94,10 +96,15 @@ def watch_calls(kind: Any) -> list[float]:
 
 
 def work(rehearsal: bool, rank: int, _folder: Path) -> None:
-    turn_count, warm_up_steps, step_count = (1, 2, 1) if rehearsal else (3, 4, 15)
     ours, group = dist.new_group(backend="gpuferry"), gpuferry.Group("tree", rank, SIZE, timeout=PATIENCE_S)
     calls_s = watch_calls(type(ours))
-    trainers = {way: Trainer(way, ours, group, rehearsal) for way in WAYS}
+    for batch_size in BATCH_SIZES:
+        trainers = {way: Trainer(way, batch_size, ours, group, rehearsal) for way in WAYS}
+        time_ways(trainers, calls_s, rehearsal, rank)
+
+
+def time_ways(trainers: dict[str, Trainer], calls_s: list[float], rehearsal: bool, rank: int) -> None:
+    turn_count, warm_up_steps, step_count = (1, 2, 1) if rehearsal else (3, 4, 15)
     figures: dict[str, dict[str, list[float]]] = {way: defaultdict(list) for way in WAYS}
     losses = {}
     for _, way in in_turns(list(WAYS), turn_count):
@@ -121,7 +128,8 @@ def work(rehearsal: bool, rank: int, _folder: Path) -> None:
     for way, trainer in trainers.items():
         if rank == 0:
             size_bytes = sum(parameter.nbytes for parameter in trainer.parameters)
-            emit(name=way, size_bytes=size_bytes, loss=losses[way], **figures[way])
+            batch = "{} x {}".format(*trainer.batch_shape)
+            emit(name=way, batch=batch, size_bytes=size_bytes, loss=losses[way], **figures[way])
     for way in WAYS.keys() - UNSHARED:
         if not math.isclose(losses[way], losses["gloo"], rel_tol=1e-4):
             raise RuntimeError(f"the loss of {way} is {losses[way]}, but Gloo's {losses['gloo']}")

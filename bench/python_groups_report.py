@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from figures import Results, Row, Target, by_name, judged, median, size_label, table
+from figures import Results, Row, Target, judged, median, size_label, table
 
 DDP_LABELS = {
     "alone": "nothing shared",
@@ -41,6 +41,14 @@ def group_rows(results: Results, case: str) -> dict[int, dict[str, Row]]:
     return sizes
 
 
+def ddp_rows(results: Results) -> dict[str, dict[str, Row]]:
+    """By the batch's shape, and way."""
+    batches: dict[str, dict[str, Row]] = {}
+    for row in results["parts"].get("ddp", []):
+        batches.setdefault(row["batch"], {})[row["name"]] = row
+    return batches
+
+
 def beats_gloo_in_ddp(rows: dict[str, Row]) -> tuple[str, bool]:
     ratio = median(rows["gloo"]) / median(rows["gpuferry"])
     is_same = math.isclose(rows["gloo"]["loss"], rows["gpuferry"]["loss"], rel_tol=1e-4)
@@ -60,11 +68,11 @@ def beats_gloo(rows: dict[str, Row]) -> tuple[str, bool]:
 def judge(results: Results) -> list[Target]:
     targets = []
     if "ddp" in results["parts"]:
-        targets.append(
-            judged(
-                "DDP: 3x as fast as on Gloo, with the same loss", beats_gloo_in_ddp, by_name(results, "ddp")
+        for batch, rows in (ddp_rows(results) or {"": {}}).items():
+            title = f"DDP, batches of {batch}" if rows else "DDP"
+            targets.append(
+                judged(f"{title}: 3x as fast as on Gloo, with the same loss", beats_gloo_in_ddp, rows)
             )
-        )
     for case, title in GROUP_CASES.items() if "groups-python" in results["parts"] else ():
         aim, measure = ("ahead of Gloo", beats_gloo) if case == "host" else ("within 30 us of C", near_c)
         for size_bytes, rows in (group_rows(results, case) or {0: {}}).items():
@@ -73,10 +81,9 @@ def judge(results: Results) -> list[Target]:
     return targets
 
 
-def ddp_table(rows: dict[str, Row]) -> str:
-    lines = [
-        ["A training step in 4 processes: ms", "step", "best", "in Python", "loss", "in each bucket's call"]
-    ]
+def ddp_table(batch: str, rows: dict[str, Row]) -> str:
+    heading = f"A training step in 4 processes, batches of {batch}: ms"
+    lines = [[heading, "step", "best", "in Python", "loss", "in each bucket's call"]]
     for way in filter(rows.__contains__, DDP_LABELS):
         row = rows[way]
         times_us = [median(row), row["total_us"]["min"], median(row, "in_python_us")]
@@ -121,7 +128,7 @@ def queue_table(results: Results, kind: str) -> str:
 
 def tables(results: Results) -> list[str]:
     return [
-        ddp_table(by_name(results, "ddp")),
+        *(ddp_table(batch, rows) for batch, rows in ddp_rows(results).items()),
         *(group_table(results, case) for case in GROUP_CASES),
         *(queue_table(results, kind) for kind in PEERS),
     ]
