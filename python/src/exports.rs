@@ -66,7 +66,7 @@ pub fn new_total(
     })
 }
 
-/// Folds `x` into a total. The first addition fixes the shape and type, and for a tree the paths.
+/// Adds `x` to a total. The first addition fixes the shape and type, and for a tree the paths.
 ///
 /// An addition with an `id` is counted once, however often any process makes it.
 #[pyfunction]

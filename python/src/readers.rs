@@ -158,7 +158,7 @@ pub fn sum<'py>(
     })
 }
 
-/// The left fold of the exports by an operation, or by a tree that names one for each branch.
+/// Combines the exports from left to right by an operation, or by a tree that names one for each branch.
 ///
 /// Integers wrap unless `saturate`, and min and max keep NaN unless `omit_nan`.
 #[pyfunction]

@@ -1,5 +1,5 @@
 //! Checking the test pattern at the end of a VMM block. A watchdog's reset purges all of a GPU's memory, and leaves
-//! the handles to it valid.
+//! the handles to it valid. A check costs a copy of 4 KiB. A stager that a keeper of 0.1.0 starts makes none.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};

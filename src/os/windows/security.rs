@@ -1,4 +1,7 @@
 //! Whose a process or a pipe is, and the descriptor that keeps everybody else from the objects we make.
+//!
+//! Pipes refuse remote clients and admit only the user who made them. Both ends check the other's user, and a
+//! keeper can't impersonate its clients.
 
 use std::hash::Hasher;
 use std::io::{self, ErrorKind};
