@@ -150,7 +150,7 @@ impl Group {
         self.member.size
     }
 
-    /// The left fold of every rank's value, in the order of the ranks. Each gets the same bits.
+    /// Every rank's value combined, in the order of the ranks. Each gets the same bits.
     ///
     /// `out=x` works in place. Either every rank gives a weight, or none.
     #[pyo3(signature = (x, op=Given(None), *, weight=None, dtype=None, saturate=None, omit_nan=None, **options))]
@@ -321,6 +321,7 @@ impl Group {
     }
 
     /// Sends `x` to one rank and receives from another, with no deadlock. Either may be None, as at an edge.
+    /// With no `source` it returns None, and leaves `out` as it is.
     ///
     /// `to` is the receiver here, so the result is of the kind of `x`, unless there is an `out`.
     #[pyo3(signature = (x, to, source, tag=Given(None), *, with_source=Flag(false), **options))]

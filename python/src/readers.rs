@@ -161,6 +161,7 @@ pub fn sum<'py>(
 /// Combines the exports from left to right by an operation, or by a tree that names one for each branch.
 ///
 /// Integers wrap unless `saturate`, and min and max keep NaN unless `omit_nan`.
+/// `weights` has one for each key, in a sum or a mean, and `dtype` is a wider type to work in. `help(gpuferry)` has the other keywords.
 #[pyfunction]
 #[pyo3(signature = (op, keys, *, saturate=Flag(false), omit_nan=Flag(false), weights=None, dtype=None, at=None, shape=None, **options))]
 #[pyo3(

@@ -112,7 +112,7 @@ impl Ticket {
             let space = Quoted(space);
             bail!(
                 NotFound,
-                "the ticket belongs to another space than {space}, or another user. Check GPUFERRY_SPACE in both processes"
+                "the ticket belongs to another space than {space}, or another user. Give both calls the same space, or check GPUFERRY_SPACE in both processes"
             );
         }
         if own.keeper != here.keeper {
