@@ -11,7 +11,7 @@ classdef Group < handle
     %     'Space'     The space to use. Default: GPUFERRY_SPACE, else 'default'.
     %
     %   Every rank makes these calls, in the same order:
-    %     B = allReduce(G, A, OPERATION)      All get the fold of every rank's A.
+    %     B = allReduce(G, A, OPERATION)      All get every rank's A combined.
     %     B = reduce(G, A, OPERATION, ROOT)   Only ROOT gets it.
     %     B = broadcast(G, A, ROOT)           All get ROOT's A.
     %     B = allGather(G, A, DIM)            All get every rank's A.
@@ -68,10 +68,10 @@ classdef Group < handle
 
         function B = allReduce(g, varargin)
             % ALLREDUCE Combine every rank's value, element by element, and give all the result.
-            %   B = allReduce(G, A, OPERATION) folds in the order of the ranks, so all get the same
+            %   B = allReduce(G, A, OPERATION) works in the order of the ranks, so all get the same
             %   bits. OPERATION is 'sum' (the default), or any other that gpuferry.reduce takes.
             %   'Weight' is this rank's in a sum or a mean: all give one, or none. 'Type' is a wider
-            %   class to fold in.
+            %   class to work in.
             %
             %   Example:
             %     g = gpuferry.Group('train', 1, 1);

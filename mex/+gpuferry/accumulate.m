@@ -1,6 +1,6 @@
 function accumulate(varargin)
     % ACCUMULATE Add an array or a tree to a running total.
-    %   gpuferry.accumulate(TOTAL, A) folds A, a full array or gpuArray or a tree of them,
+    %   gpuferry.accumulate(TOTAL, A) adds A, a full array or gpuArray or a tree of them,
     %   into the total that TOTAL, a ticket or a name, stands for. The first addition fixes
     %   the size and class, and a tree's fields and text. The addition stays when this process
     %   exits. Adding to a released total's ticket gives gpuferry:gone.

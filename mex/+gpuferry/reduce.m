@@ -1,19 +1,19 @@
 function result = reduce(varargin)
     % REDUCE Combine exported arrays, element by element.
-    %   RESULT = gpuferry.reduce(OPERATION, KEYS) folds the exports in KEYS from left to
+    %   RESULT = gpuferry.reduce(OPERATION, KEYS) combines the exports in KEYS from left to
     %   right. OPERATION is 'sum', 'prod', 'min', 'max', 'mean', 'nansum' or 'nanmean', or a
     %   handle of one of those names, or @plus or @times. KEYS is as for gpuferry.sum. The
     %   exports must have the same size and class. Integers saturate, and 'min' and 'max' omit
     %   NaN and refuse complex data. RESULT is a gpuArray if any export came from a GPU and
     %   this process has one.
     %
-    %   Trees are folded leaf by leaf, and their text must be equal. OPERATION can then be a
+    %   Trees are combined leaf by leaf, and their text must be equal. OPERATION can then be a
     %   struct, cell or containers.Map of operations, each of which covers its whole branch.
     %   In a tree, the mean of integers is rounded to their own class, unless 'Type' is given.
     %
     %   RESULT = gpuferry.reduce(OPERATION, KEYS, OPTION, VALUE, ...) takes these options:
     %     'Weights'   For a sum or a mean, a weight for each key. None may be negative.
-    %     'Type'      A wider class to fold in and to return, such as 'double'.
+    %     'Type'      A wider class to work in and to return, such as 'double'.
     %     'At'        The exports are tiles of a larger array, and this has the indices of each
     %                 one's first element, a row for each key. Tiles may overlap: a mean
     %                 divides by what covers each element, and one that none covers is 0.

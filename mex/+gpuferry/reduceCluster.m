@@ -1,8 +1,8 @@
 function result = reduceCluster(varargin)
     % REDUCECLUSTER Combine the exports of every rank of a cluster, element by element.
     %   RESULT = gpuferry.reduceCluster(ID, OPERATION, KEYS) is called by every rank, with the
-    %   same OPERATION and with KEYS of its own machine, or {}. Each folds its keys as
-    %   gpuferry.reduce does, and those results are folded in the order of the ranks.
+    %   same OPERATION and with KEYS of its own machine, or {}. Each combines its keys as
+    %   gpuferry.reduce does, and those results are combined in the order of the ranks.
     %
     %   If a rank's keys fail, or the ranks disagree, all get the same error and can go on.
     %   If a rank dies or doesn't answer, the error is gpuferry:peerLost or gpuferry:timeout,

@@ -154,7 +154,8 @@ impl<'a> Finder<'a> {
                 Ok(Lookup::Total { index, serial, summary })
             }
             Reply::Missing { index } if index < keys.len() => {
-                Err(missing(keys, index, &self.session.client.space.name, self.options))
+                let wanted = if self.options.after.is_some() { "newer export" } else { "export" };
+                Err(missing(keys, index, wanted, &self.session.client.space.name, self.options))
             }
             other => Err(other.unexpected()),
         }
@@ -182,22 +183,22 @@ pub fn about_total(key: &Key, reply: Result<Reply>) -> Result<Reply> {
     }
 }
 
-pub(super) fn missing(keys: &[Key], index: usize, space: &str, options: &Options) -> Error {
+/// `wanted` is what the key should have led to.
+pub(super) fn missing(keys: &[Key], index: usize, wanted: &str, space: &str, options: &Options) -> Error {
     let (label, space) = (Key::label(keys, index), Quoted(space));
-    let export = if options.after.is_some() { "newer export" } else { "export" };
     let is_garbled = keys[index].resembles_a_ticket();
     let doubt =
         if is_garbled { " looks like a ticket that was garbled or cut short. As a name it" } else { "" };
     match (&keys[index], options.wait) {
         (Key::Ticket(_), _) => error!(Gone, "{label} was released or replaced, or its lifetime ended"),
         (Key::Name(_), Wait::Milliseconds(length)) => {
-            error!(Timeout, "{label}{doubt} got no {export} in space {space} within {length} ms")
+            error!(Timeout, "{label}{doubt} got no {wanted} in space {space} within {length} ms")
         }
         (Key::Name(_), _) if is_garbled => {
-            error!(NotFound, "{label}{doubt} has no {export} in space {space}")
+            error!(NotFound, "{label}{doubt} has no {wanted} in space {space}")
         }
         (Key::Name(_), _) => {
-            error!(NotFound, "{label} has no {export} in space {space}. To wait for one, give a timeout")
+            error!(NotFound, "{label} has no {wanted} in space {space}. To wait for one, give a timeout")
         }
     }
 }

@@ -62,7 +62,7 @@ impl Finder<'_> {
         let request = self.queue_request(key, action, self.options.wait)?;
         match self.waiter.ask(&self.session, request).map_err(|it| it.within(format_args!("key {key}")))? {
             Reply::Missing { .. } => {
-                Err(missing(slice::from_ref(key), 0, &self.session.client.space.name, self.options))
+                Err(missing(slice::from_ref(key), 0, "queue", &self.session.client.space.name, self.options))
             }
             reply => Ok(reply),
         }

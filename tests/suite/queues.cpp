@@ -171,7 +171,7 @@ PROMISE(a_take_with_no_options_waits_for_the_name_and_the_value, "host") {
     MUST(gpuferry_take(space(), "frames", target, nullptr));
     SAME(target.values(), small);
   });
-  REFUSED(try_take("frames", small), NOT_FOUND, "frames");
+  REFUSED(try_take("frames", small), NOT_FOUND, "frames", "no queue");
   REFUSED(try_enqueue("frames", small, Options().timeout(moment)), TIMEOUT, "frames");
   new_queue(0, {}, "frames");
   CHECK_FALSE(taker.finishes_within(moment));
