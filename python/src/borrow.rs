@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use gpuferry::{Layout, Order, Place, inspect_pointer};
+use gpuferry::unstable::SliceAhead;
+use gpuferry::{Layout, Options, Order, Place, Space, inspect_pointer};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
 use crate::arguments::{Any, Stream};
 use crate::array::Array;
-use crate::call::{Outcome, invalid};
+use crate::call::{Outcome, detached, invalid};
 use crate::callback::{call, python};
 use crate::dlpack::{Exchanged, Exchanger, read_capsule};
 use crate::dtypes;
@@ -25,6 +26,10 @@ pub struct Borrower<'py> {
     pub write_backs: Vec<Any<'py>>,
     /// The targets whose autograd must hear that they changed.
     pub tensors: Vec<Any<'py>>,
+    /// For a call that will fill its targets from this space at once. Walking a tree takes about as long as getting
+    /// a time slice of the GPU, so the first leaf on one asks for that.
+    pub reads_from: Option<Arc<Space>>,
+    slice: Option<SliceAhead>,
     keepers: Vec<Keeper<'py>>,
     /// A tree has many arrays of a few classes.
     classes: Vec<(Bound<'py, PyType>, Protocol<'py>)>,
@@ -66,7 +71,23 @@ struct Memory {
 impl<'py> Borrower<'py> {
     pub fn new(stream: Stream, is_target: bool) -> Self {
         let (write_backs, tensors, keepers, classes) = Default::default();
-        Self { stream, is_target, write_backs, tensors, keepers, classes }
+        Self { stream, is_target, write_backs, tensors, reads_from: None, slice: None, keepers, classes }
+    }
+
+    pub fn reserve(&mut self, array_count: usize) {
+        self.keepers.reserve(array_count);
+        self.tensors.reserve(if self.is_target { array_count } else { 0 });
+    }
+
+    /// To be told of each array in a tree.
+    pub fn note_leaf(&mut self, py: Python, place: Place) -> Outcome<()> {
+        if let Place::Gpu(ordinal) = place
+            && let Some(space) = self.reads_from.take()
+        {
+            let stream = self.stream;
+            self.slice = detached(py, || Ok(space.ask_ahead(ordinal, &stream.on(Options::new()))))?;
+        }
+        Ok(())
     }
 
     fn what(&self) -> &'static str {

@@ -113,8 +113,13 @@ impl<'py> Reading<'_, 'py> {
 
     /// To be called before anything is held or begun, since it may refuse.
     pub fn borrow_out(&mut self) -> Outcome<Option<Out<'py>>> {
+        self.borrow_out_by(Borrower::new(self.stream, true))
+    }
+
+    /// The same, with a borrower of targets.
+    pub fn borrow_out_by(&mut self, borrower: Borrower<'py>) -> Outcome<Option<Out<'py>>> {
         let Destination::Out(out) = &self.destination else { return Ok(None) };
-        let out = Out::new(out, self.stream)?;
+        let out = Out::borrowed_by(out, borrower)?;
         self.options = out.stream().on(self.options);
         Ok(Some(out))
     }

@@ -8,6 +8,7 @@ use crate::call::{Outcome, invalid};
 use crate::callback::{call, python};
 
 /// The name in NumPy or `ml_dtypes`, and DLPack's code.
+#[inline]
 fn facts(element: Type) -> (&'static str, u8) {
     use Type::*;
     let code = match element {
@@ -56,7 +57,9 @@ pub fn to_dlpack(element: Type) -> (u8, u8) {
 }
 
 pub fn from_dlpack(code: u8, bits: u8) -> Option<Type> {
-    Type::ALL.into_iter().find(|&element| to_dlpack(element) == (code, bits))
+    let fits = |&element: &Type| to_dlpack(element) == (code, bits);
+    // A model has hundreds of these.
+    [Type::F32, Type::Bf16, Type::F16].into_iter().find(fits).or_else(|| Type::ALL.into_iter().find(fits))
 }
 
 /// As in `__array_interface__`, if NumPy itself has the type.

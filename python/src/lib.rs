@@ -15,6 +15,7 @@ mod exports;
 mod give;
 mod group_call;
 mod groups;
+mod growing;
 mod like;
 mod memory;
 mod number;

@@ -10,6 +10,7 @@ use crate::borrow::Borrower;
 use crate::call::{Failure, Outcome, invalid};
 use crate::callback::{call, python};
 use crate::dtypes::name_of;
+use crate::growing::with_array;
 use crate::memory::{Elements, Targets, Value};
 use crate::number::{self, Number};
 use crate::take::{self, Taken, at};
@@ -24,7 +25,12 @@ pub struct Out<'py> {
 impl<'py> Out<'py> {
     /// To be called before anything is held or begun, since it may refuse.
     pub fn new(given: &Any<'py>, stream: Stream) -> Outcome<Self> {
-        let taken = Taken::new(given, Borrower::new(stream, true), &|_| Ok(None))?;
+        Self::borrowed_by(given, Borrower::new(stream, true))
+    }
+
+    /// The same, with a borrower of targets.
+    pub fn borrowed_by(given: &Any<'py>, borrower: Borrower<'py>) -> Outcome<Self> {
+        let taken = Taken::new(given, borrower, &|_| Ok(None))?;
         let mut out = Self { given: given.clone(), taken, scalars: Vec::new() };
         if let Value::Tree(tree) = &out.taken.value {
             out.scalars = Vec::from_iter((0..tree.node_count()).filter(|&node| is_scalar(&tree.node(node))));
@@ -165,13 +171,5 @@ fn is_scalar<A>(node: &Node<A>) -> bool {
 }
 
 fn copy_of<'a>(node: Node<'a, &Elements>) -> Node<'a, Elements> {
-    match node {
-        Node::Map => Node::Map,
-        Node::List(shape) => Node::List(shape),
-        Node::Sparse(shape) => Node::Sparse(shape),
-        Node::Array(elements) => Node::Array(elements.clone()),
-        Node::Number(elements) => Node::Number(elements.clone()),
-        Node::Text(text) => Node::Text(text),
-        Node::Nothing => Node::Nothing,
-    }
+    with_array(node, Elements::clone)
 }

@@ -9,6 +9,7 @@ use pyo3::types::PyDict;
 
 use crate::arguments::{self, Any, Flag, Given};
 use crate::array::Array;
+use crate::borrow::Borrower;
 use crate::call::{Outcome, detached, invalid, named, waiting};
 use crate::destination::{Destination, Reading, Ready};
 use crate::give;
@@ -37,7 +38,11 @@ impl Ready for Read {
 }
 
 pub fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
-    let mut out = reading.borrow_out()?;
+    let mut borrower = Borrower::new(reading.stream, true);
+    if matches!(query, Query::Array(_) | Query::Reduce(..) | Query::Concat(..)) {
+        borrower.reads_from = Some(reading.space.clone());
+    }
+    let mut out = reading.borrow_out_by(borrower)?;
     let result = read_into(py, query, &reading, out.as_mut());
     out.iter().fold(result, |result, out| out.conclude(result))
 }

@@ -12,6 +12,7 @@ use crate::array::Array;
 use crate::borrow::Borrower;
 use crate::call::{Failure, Outcome, invalid};
 use crate::callback::{call, python};
+use crate::growing::{Growing, Position};
 use crate::memory::{Elements, Value};
 use crate::number::Number;
 
@@ -40,10 +41,12 @@ impl<'py> Taken<'py> {
         let value = match walk.look_at(value)? {
             Seen::Array(elements) => Value::Array(elements),
             seen => {
-                let mut tree = Tree::new(Node::Nothing)?;
-                let children = walk.add(&mut tree, None, value, seen)?;
+                let mut tree = Growing::new(walk.borrower.is_target)?;
+                walk.borrower.reserve(tree.expected_node_count());
+                walk.objects.reserve(if walk.borrower.is_target { tree.expected_node_count() } else { 0 });
+                let children = walk.add(&mut tree, (None, None), value, seen)?;
                 walk.descend(&mut tree, value, children)?;
-                Value::Tree(tree)
+                Value::Tree(tree.finish()?)
             }
         };
         Ok(Self { value, borrower: walk.borrower, objects: walk.objects })
@@ -145,51 +148,49 @@ impl<'py> Walk<'_, 'py> {
         })
     }
 
-    /// With no `place` it is the root. The tree refuses whatever is past a limit.
     fn add(
         &mut self,
-        tree: &mut Tree<Elements>,
-        place: Option<(usize, Step, Option<&Any<'py>>)>,
+        tree: &mut Growing,
+        (position, key): (Position, Option<&Any<'py>>),
         value: &Any<'py>,
         seen: Seen<'py>,
     ) -> Outcome<Option<Children<'py>>> {
-        let mut add = |node: Node<Elements>| match place {
-            Some((parent, step, _)) => tree.add(parent, step, node),
-            None => Tree::new(node).map(|root| *tree = root).map(|()| 0),
-        };
         if self.borrower.is_target {
-            self.objects.push((place.and_then(|(.., key)| key.cloned()), value.clone()));
+            self.objects.push((key.cloned(), value.clone()));
         }
-        match seen {
-            Seen::Array(elements) => add(Node::Array(elements))?,
-            Seen::Number(elements) => add(Node::Number(elements))?,
-            Seen::Nothing => add(Node::Nothing)?,
-            Seen::Text(text) => match utf8(&text, "the text") {
-                Ok(text) => add(Node::Text(text))?,
-                Err(cause) => return Err(within(tree, place.map(|(parent, step, _)| (parent, step)), cause)),
-            },
+        let node = match seen {
+            Seen::Array(elements) => {
+                self.borrower.note_leaf(value.py(), elements.place)?;
+                Node::Array(elements)
+            }
+            Seen::Number(elements) => Node::Number(elements),
+            Seen::Nothing => Node::Nothing,
+            Seen::Text(ref text) => {
+                Node::Text(utf8(text, "the text").map_err(|cause| within_growing(tree, position, cause))?)
+            }
             Seen::Container { form, class, items } => {
-                let parent = add(match &form {
+                let node = match &form {
                     Form::Map => Node::Map,
                     Form::List => Node::List(&[]),
                     Form::Sparse(shape) => Node::Sparse(shape),
-                })?;
-                tree.set_class(parent, &class)?;
+                };
+                let parent = tree.add(position, node, &class)?;
                 return Ok(Some(Children { parent, have_keys: !matches!(form, Form::List), items }));
             }
         };
+        tree.add(position, node, "")?;
         Ok(None)
     }
 
     fn descend(
         &mut self,
-        tree: &mut Tree<Elements>,
+        tree: &mut Growing,
         container: &Any<'py>,
         children: Option<Children<'py>>,
     ) -> Outcome<()> {
         let Some(Children { parent, have_keys, items }) = children else { return Ok(()) };
         if self.containers.contains(&container.as_ptr()) {
-            return Err(at(tree, parent, invalid("the value contains itself")));
+            return Err(at(tree.so_far()?, parent, invalid("the value contains itself")));
         }
         self.containers.push(container.as_ptr());
         for (position, item) in (0..).zip(items) {
@@ -198,9 +199,13 @@ impl<'py> Walk<'_, 'py> {
                 false => (None, item?),
             };
             let step = key.as_ref().map_or(Ok(Step::Index(position)), |key| step(key, "a key"));
-            let step = step.map_err(|cause| at(tree, parent, cause))?;
-            let seen = self.look_at(&value).map_err(|cause| within(tree, Some((parent, step)), cause))?;
-            let children = self.add(tree, Some((parent, step, key.as_ref())), &value, seen)?;
+            let step = match step {
+                Ok(step) => step,
+                Err(cause) => return Err(at(tree.so_far()?, parent, cause)),
+            };
+            let seen =
+                self.look_at(&value).map_err(|cause| within_growing(tree, Some((parent, step)), cause))?;
+            let children = self.add(tree, (Some((parent, step)), key.as_ref()), &value, seen)?;
             self.descend(tree, &value, children)?;
         }
         self.containers.pop();
@@ -236,6 +241,10 @@ pub fn step<'a>(key: &'a Any, what: &str) -> Outcome<Step<'a>> {
 /// Puts a node's path in front of a failure.
 pub fn at<A>(tree: &Tree<A>, node: usize, failure: Failure) -> Failure {
     within(tree, tree.parent(node), failure)
+}
+
+fn within_growing(tree: &mut Growing, position: Position, failure: Failure) -> Failure {
+    tree.so_far().map_or_else(Into::into, |tree| within(tree, position, failure))
 }
 
 fn within<A>(tree: &Tree<A>, place: Option<(usize, Step)>, failure: Failure) -> Failure {

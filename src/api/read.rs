@@ -8,10 +8,10 @@ use super::query::{COLLECT, Planned, Query};
 use super::reader::Reader;
 use super::space::Space;
 use super::views::Target;
-use crate::cuda::{Fence, Gpu, Stream, refuse_capturing_stream, trim_result_cache};
+use crate::cuda::{self, Fence, Gpu, Stream, refuse_capturing_stream, trim_result_cache};
 use crate::model::{Description, Key, Layout, Place, Result, Status, Ticket, Tree, bail};
 use crate::os::sync::lock;
-use crate::session::{Finder, patiently};
+use crate::session::{Finder, SliceAhead, patiently};
 
 /// A read that is prepared: its sources are found and held, and its result's type and shape are known.
 /// Fill a target, and then commit. Dropping it without that leaves the space as it was.
@@ -72,6 +72,14 @@ impl Space {
                 Ok(count)
             })
             .map_err(|cause| target.explain(cause))
+    }
+
+    /// For a binding that has yet to walk a tree to [`read`](Self::read) into, which has an array on this GPU.
+    /// The time slice then comes meanwhile.
+    #[doc(hidden)]
+    pub fn ask_ahead(&self, ordinal: u32, options: &Options) -> Option<SliceAhead> {
+        refuse_capturing_stream(options.core.stream).ok()?;
+        self.early_slices.ask_ahead(&Gpu::already_open(cuda::device(ordinal).ok()?)?)
     }
 
     /// Reads into a new array, whose [place](Options::place) and [order](Options::order) are options.

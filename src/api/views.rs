@@ -124,9 +124,10 @@ impl<'a> Borrowed<'a> {
     /// With the order in which it is dense, if it is in either.
     fn describe(&self) -> Result<(Layout, Place)> {
         let model::Array { layout, place, .. } = self.array.as_ref().map_err(Error::clone)?;
-        let strides =
-            self.strides.filter(|_| !layout.is_empty()).map(|strides| Strides::new(layout, strides));
-        let dense = strides.transpose()?.and_then(|(strides, _)| strides.as_dense(layout));
+        let Some(strides) = self.strides.filter(|_| !layout.is_empty()) else {
+            return Ok((layout.clone(), *place));
+        };
+        let dense = Strides::new(layout, strides)?.0.as_dense(layout);
         Ok((dense.unwrap_or_else(|| layout.clone()), *place))
     }
 
@@ -136,7 +137,13 @@ impl<'a> Borrowed<'a> {
         let structure = &outline.structure;
         let mut views = Vec::with_capacity(structure.index()?.packed_order.len());
         for (array, strides, _) in tree.arrays() {
+            let dense = array.ok().filter(|_| strides.is_none());
             // SAFETY: as in `check`, for each array.
+            if let Some(view) = dense.and_then(|it| unsafe { View::beside_known(it, access, known) }) {
+                views.push(view);
+                continue;
+            }
+            // SAFETY: the same.
             let view = array
                 .map_err(Error::clone)
                 .and_then(|it| unsafe { View::with_strides(it.clone(), strides, access, known) });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::buffer_table;
 use crate::cuda::{self, Allocation, Gpu, MemoryKind};
 use crate::model::{Place, Result};
 
@@ -9,10 +10,10 @@ use crate::model::{Place, Result};
 #[derive(Default)]
 pub struct KnownMemory {
     gpus: Vec<Gpu>,
-    /// Device memory, by its start.
-    allocations: BTreeMap<usize, Allocation>,
-    /// The one that held the last address.
-    latest: Option<Allocation>,
+    /// Device memory, by its start, and once that was asked whether no buffer lies in it.
+    allocations: BTreeMap<usize, (Allocation, Option<bool>)>,
+    /// The latest of those without buffers. A model's small and large arrays take turns, and lie apart.
+    plain: [Option<Allocation>; 2],
     /// Looking for a driver that is not loaded takes the loader's lock.
     has_driver: Option<bool>,
     /// Where the last host array ended, which had the call's access.
@@ -37,17 +38,38 @@ impl KnownMemory {
 
     /// As [`cuda::inspect`].
     pub(super) fn inspect(&mut self, address: usize) -> Option<Allocation> {
-        let holds = |known: &Allocation| address.wrapping_sub(known.base) < known.size_bytes;
-        let before = || self.allocations.range(..=address).next_back().map(|(_, known)| *known);
-        self.latest = self.latest.filter(holds).or_else(|| before().filter(holds));
-        self.latest.or_else(|| {
+        let before = self.allocations.range(..=address).next_back().map(|(_, (known, _))| *known);
+        before.filter(|known| address - known.base < known.size_bytes).or_else(|| {
             let has_driver = *self.has_driver.get_or_insert_with(cuda::is_driver_present);
             let found = has_driver.then(|| cuda::inspect(address))??;
             // A VMM reservation has no context, and its parts may be different memory.
             if found.kind == MemoryKind::Device && found.context.is_some() {
-                self.allocations.insert(found.base, found);
+                self.allocations.insert(found.base, (found, None));
             }
             Some(found)
+        })
+    }
+
+    /// The allocation of this GPU that holds all the bytes, if it has been inspected and no buffer lies in it.
+    pub(super) fn plain_allocation(
+        &mut self,
+        ordinal: u32,
+        address: usize,
+        size_bytes: usize,
+    ) -> Option<Allocation> {
+        let holds = |known: &Allocation| {
+            let room_bytes = known.size_bytes.checked_sub(address.wrapping_sub(known.base));
+            known.ordinal == ordinal
+                && room_bytes.is_some_and(|room_bytes| (1..=room_bytes).contains(&size_bytes))
+        };
+        if let Some(&found) = self.plain.iter().flatten().find(|known| holds(known)) {
+            return Some(found);
+        }
+        let (_, (found, is_plain)) = self.allocations.range_mut(..=address).next_back()?;
+        let has_no_buffer = || buffer_table::find(found.base, found.size_bytes).is_empty();
+        (holds(found) && *is_plain.get_or_insert_with(has_no_buffer)).then(|| {
+            self.plain = [Some(*found), self.plain[0]];
+            *found
         })
     }
 

@@ -70,6 +70,9 @@ impl Value {
     /// For a target: which arrays are the very same as an earlier one, as tied weights are. Other overlap fails.
     pub fn repeated_arrays(&self) -> Result<Vec<bool>> {
         let (mut repeated, views) = (vec![false; self.views.len()], &self.views);
+        if self.spans_lie_apart() {
+            return Ok(repeated);
+        }
         let mut by_address = Vec::from_iter((0..views.len()).filter(|&at| views[at].size_bytes() > 0));
         by_address.sort_by_key(|&at| views[at].identity);
         by_address.dedup_by(|&mut later, &mut earlier| {
@@ -97,6 +100,14 @@ impl Value {
             }
         }
         Ok(repeated)
+    }
+
+    /// The usual case, which is quick to tell. Offsets in different blocks may seem to overlap.
+    fn spans_lie_apart(&self) -> bool {
+        let mut spans = Vec::from_iter(self.views.iter().map(|view| (view.identity.1, view.size_bytes())));
+        spans.sort_unstable_by_key(|&(start, _)| start);
+        spans.retain(|&(_, size_bytes)| size_bytes > 0);
+        spans.windows(2).all(|pair| pair[0].1 <= pair[1].0 - pair[0].0)
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Access {
 pub struct View {
     /// If the elements are scattered, all that they lie within.
     pub array: Array,
-    scattered: Option<Scattered>,
+    scattered: Option<Box<Scattered>>,
     /// `None` for a host array, and for an empty one, which needs no context.
     pub gpu: Option<Gpu>,
     /// A host array has one if it is pinned or managed.
@@ -88,6 +88,25 @@ impl View {
         Ok(view)
     }
 
+    /// For a dense array that lies in the allocation of one that was checked before, where that leaves nothing to check.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    #[inline]
+    pub unsafe fn beside_known(array: &Array, access: Access, known: &mut KnownMemory) -> Option<Self> {
+        let Place::Gpu(ordinal) = array.place else { return None };
+        let allocation = known.plain_allocation(ordinal, array.address, array.layout.size_bytes())?;
+        Some(Self {
+            gpu: Some(known.gpu(ordinal).ok()?),
+            array: array.clone(),
+            scattered: None,
+            allocation: Some(allocation),
+            identity: (None, array.address),
+            window: None,
+            access,
+        })
+    }
+
     /// `strides` are in elements. Only for calls that take strides: others would see all that they span.
     ///
     /// # Safety
@@ -118,7 +137,8 @@ impl View {
         }
         let count = span.len() / layout.element().size_bytes();
         let all = Layout::new(layout.element(), layout.order(), vec![count as u64])?;
-        let scattered = Some(Scattered { layout, strides: own, offset_bytes: span.start.unsigned_abs() });
+        let scattered =
+            Some(Box::new(Scattered { layout, strides: own, offset_bytes: span.start.unsigned_abs() }));
         Ok(Self { scattered, ..new(address.wrapping_add_signed(span.start), all)? })
     }
 
@@ -168,7 +188,7 @@ impl View {
     /// Where its processor finds the elements, of which there are some.
     pub fn elements(&self) -> Result<Elements> {
         let region = self.kernel_region()?;
-        Ok(match &self.scattered {
+        Ok(match self.scattered.as_deref() {
             Some(Scattered { strides, offset_bytes, .. }) => {
                 Elements { region, offset_bytes: *offset_bytes, strides: strides.clone() }
             }

@@ -1,13 +1,13 @@
 //! What an array is: its element type, order, shape and place.
 
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::element::Type;
 use super::error::{Error, Result, bail};
 use super::limits::MAX_DIMENSIONS;
+use super::shape::Shape;
 
 /// How the elements of a dense array lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,9 +42,9 @@ impl Display for Order {
 pub struct Layout {
     element: Type,
     order: Order,
-    /// A call on a tree clones a layout for each leaf, and asks for its size many times.
     #[serde(serialize_with = "serialize_shape")]
-    shape: Arc<[u64]>,
+    shape: Shape,
+    /// A call on a tree asks for each leaf's size many times.
     #[serde(skip)]
     element_count: usize,
 }
@@ -52,10 +52,10 @@ pub struct Layout {
 impl Layout {
     /// There may be up to 32 dimensions.
     pub fn new(element: Type, order: Order, shape: impl Into<Vec<u64>>) -> Result<Self> {
-        Self::checked(element, order, shape.into().into())
+        Self::checked(element, order, shape.into()[..].into())
     }
 
-    fn checked(element: Type, order: Order, shape: Arc<[u64]>) -> Result<Self> {
+    fn checked(element: Type, order: Order, shape: Shape) -> Result<Self> {
         if shape.len() > MAX_DIMENSIONS {
             bail!(Limit, "the array has {} dimensions, and the limit is {MAX_DIMENSIONS}", shape.len());
         }
@@ -122,7 +122,9 @@ impl Layout {
 
     /// Compares shapes, not counting trailing dimensions of 1.
     pub(crate) fn same_shape(&self, other: &Layout) -> bool {
-        (0..self.shape.len().max(other.shape.len())).all(|axis| self.extent(axis) == other.extent(axis))
+        self.shape == other.shape
+            || (0..self.shape.len().max(other.shape.len()))
+                .all(|axis| self.extent(axis) == other.extent(axis))
     }
 
     /// Checks that a target with this layout fits `what`, which has `expected`.
@@ -156,7 +158,7 @@ impl fmt::Debug for Layout {
         f.debug_struct("Layout")
             .field("element", element)
             .field("order", order)
-            .field("shape", shape)
+            .field("shape", &&shape[..])
             .finish()
     }
 }

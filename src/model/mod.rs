@@ -21,6 +21,7 @@ mod rank;
 mod recipe;
 mod route;
 mod selection;
+mod shape;
 mod strides;
 pub(crate) mod tree;
 mod type_names;

@@ -72,7 +72,8 @@ impl Recipe {
         let is_in_tree = structure.node_count() > 1;
         // Most arrays of a model are folded as the one before.
         let mut last = None;
-        let rule = |array: usize| {
+        let mut rules = Vec::with_capacity(structure.array_count());
+        for array in 0..structure.array_count() {
             let node = structure.array_node(array);
             let unnamed =
                 || error!(InvalidArgument, "no operation was given for it, or for a branch that it is in");
@@ -89,9 +90,9 @@ impl Recipe {
                 _ => self.rule_as(given.0, element, role).map_err(|cause| structure.at(node, cause))?,
             };
             last = Some((given, rule));
-            Ok(rule)
-        };
-        (0..structure.array_count()).map(rule).collect()
+            rules.push(rule);
+        }
+        Ok(rules)
     }
 
     /// For a plain array.

@@ -37,5 +37,5 @@ pub use publication::{Content, Handover};
 pub use recalls::Recalls;
 pub use slots::Slots;
 pub use state::Session;
-pub use time_slice::EarlySlices;
+pub use time_slice::{EarlySlices, SliceAhead};
 pub use waiter::Waiter;

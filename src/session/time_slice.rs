@@ -4,6 +4,7 @@
 //! asks first pays for only one of the two. Asking costs about 10 µs, so a process that has the GPU to itself
 //! seldom does.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -55,7 +56,33 @@ impl History {
 #[derive(Default)]
 pub struct EarlySlices(Mutex<History>);
 
+thread_local! {
+    static HAS_ASKED_AHEAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A slice that was asked for before the call began. Drop it after the call and on its thread, since that waits for
+/// the slice.
+pub struct SliceAhead(Stream);
+
+impl Drop for SliceAhead {
+    fn drop(&mut self) {
+        HAS_ASKED_AHEAD.set(false);
+        // The call may have waited for long.
+        if !self.0.gpu().is_alive() {
+            self.0.abandon();
+        }
+    }
+}
+
 impl EarlySlices {
+    /// Asks now what this thread's next call would ask. If the slice can't be had, that call says why.
+    pub fn ask_ahead(&self, gpu: &Gpu) -> Option<SliceAhead> {
+        let asks = lock(&self.0).asks();
+        let stream = asks.then(|| Stream::request_time_slice(gpu))?.ok()?;
+        HAS_ASKED_AHEAD.set(true);
+        Some(SliceAhead(stream))
+    }
+
     /// Runs `search`. Drop the stream after the call's kernels, since that waits for the slice.
     pub fn around<T>(
         &self,
@@ -64,7 +91,7 @@ impl EarlySlices {
     ) -> Result<(T, Option<Stream>)> {
         // A forked child that could inherit the lock held has no GPU.
         let Some(gpu) = gpu else { return Ok((search()?, None)) };
-        let asks = lock(&self.0).asks();
+        let asks = lock(&self.0).asks() && !HAS_ASKED_AHEAD.get();
         let slice = asks.then(|| Stream::request_time_slice(gpu)).transpose()?;
         let start = Instant::now();
         let found = search();

@@ -341,7 +341,8 @@ def test_a_refusal_names_its_path_and_loses_nothing(kind, words, call):
 
 def test_a_forked_child_is_refused_the_leaves_of_a_mapping():
     code = """
-        import os
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside the library's thread
         leaf = gpuferry.import_array(gpuferry.export_array([np.ones(3)]), copy=False, release=True)[0]
         if os.fork() == 0:
             try:
@@ -352,6 +353,44 @@ def test_a_forked_child_is_refused_the_leaves_of_a_mapping():
         os.wait()
     """
     assert python(code) == "FORKED"
+
+
+def test_a_tree_that_nearly_repeats_the_last_travels_as_it_is():
+    def base(**changes):
+        return {"w": values((2, 3)), "items": [1, "text", None, (2.5,)], "b": values(4)} | changes
+
+    variants = [
+        base(w=values((2, 3)) + 1),
+        base(w=values((3, 2))),
+        base(w=values((2, 3), "float64")),
+        base(w=values((2, 3), order="F")),
+        base(items=(1, "text", None, (2.5,))),
+        base(items=[1, "other", None, (2.5,)]),
+        base(items=[np.array(1), "text", None, (2.5,)]),
+        base(items=[1, "text", None, (), 2.5]),
+        base(items=[1, "text", None]),
+        base(more=1),
+        dict(list(base().items())[:-1]),
+        dict(reversed(base().items())),
+        {key.upper(): item for key, item in base().items()},
+        collections.OrderedDict(base()),
+    ]
+    for variant in variants:
+        for tree in (base(), variant, variant):
+            assert_same_tree(round_trip(tree), tree)
+
+
+def test_an_out_that_repeats_the_last_is_filled_where_it_lies_now():
+    ticket = gpuferry.export_array({"w": values(3), "inner": {"b": values(2)}}, lifetime="process")
+    outs = [{"w": np.zeros(3, "float32"), "inner": {"b": np.zeros(2, "float32")}} for _ in range(3)]
+    for out in outs[:2]:
+        gpuferry.import_array(ticket, out=out)
+        assert_same(out["inner"]["b"], values(2))
+    outs[2]["inner"]["b"].flags.writeable = False
+    with pytest.raises(gpuferry.Error, match=r"at \.inner\.b: out is read-only"):
+        gpuferry.import_array(ticket, out=outs[2], release=True)
+    assert not outs[2]["w"].any()
+    gpuferry.release(ticket)
 
 
 def test_the_largest_trees_travel():

@@ -117,7 +117,8 @@ enum Chunk<'a> {
 
 /// Takes as much from the front of `left` as a lane holds.
 fn next_pieces<'a>(left: &mut &mut [Piece<'a>], prefetching: &Prefetching) -> Option<(Vec<Rows>, Chunk<'a>)> {
-    let (mut wants, mut pieces, mut room_bytes) = (Vec::<Want>::new(), Vec::new(), prefetching.lane_bytes);
+    let (mut wants, mut pieces, mut room_bytes) =
+        (Vec::<Want>::new(), Vec::with_capacity(left.len().min(MAX_CHUNK_ROWS)), prefetching.lane_bytes);
     let padded = |size_bytes: usize| size_bytes.next_multiple_of(PIECE_ALIGNMENT_BYTES);
     while let Some(next) = left.first_mut().filter(|_| wants.len() < MAX_CHUNK_ROWS) {
         let (source, mut piece) = (next.array.stored.part, *next);

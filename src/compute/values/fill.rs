@@ -45,7 +45,7 @@ impl ValuePlan {
             target.views[own].assert_writable();
             Ok(Some(&target.views[own]).filter(|_| !layout.is_empty() && !repeated[own]))
         };
-        (0..structure.array_count()).map(pair).collect()
+        collect_exactly((0..structure.array_count()).map(pair))
     }
 
     /// # Safety
@@ -53,7 +53,9 @@ impl ValuePlan {
     pub unsafe fn run(&self, values: &impl PackedValues, targets: &[Option<&View>]) -> Result<Routes> {
         let first = &self.forms[0];
         let mut left = Vec::with_capacity(targets.len());
-        for (array, view) in targets.iter().enumerate().filter_map(|(array, view)| Some((array, (*view)?))) {
+        // The result is mostly packed as the first value is, which leaves the sort nothing to do.
+        let arrays = self.result.structure.index()?.packed_order.iter().map(|&array| array as usize);
+        for (array, view) in arrays.filter_map(|array| Some((array, targets[array]?))) {
             let Stored { part, offset_bytes, .. } = first.stored(array)?;
             left.push(((view.gpu.is_none(), part, offset_bytes), (array, view)));
         }
@@ -63,7 +65,7 @@ impl ValuePlan {
         while let Some(&(_, view)) = left.first() {
             let (gpu, targets);
             gpu = view.gpu.as_ref();
-            (targets, left) = left.into_iter().partition(|(_, view)| is_on(view, gpu));
+            (targets, left) = partition(left, |(_, view)| is_on(view, gpu));
             let fill = Fill { plan: self, values, gpu, targets };
             // SAFETY: the caller's promise.
             routes |= unsafe {
@@ -103,6 +105,9 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             let (mut needed, whole) = ([0; 2], form.part_bytes()?);
             for own in arrays.clone().map(|array| form.array(array)).filter(|own| !own.layout.is_empty()) {
                 needed[usize::from(own.is_on_gpu)] = whole[usize::from(own.is_on_gpu)];
+                if needed == whole {
+                    break;
+                }
             }
             needed_bytes.push(needed);
         }
@@ -145,7 +150,7 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             Ok(Unpacked { shape: self.layout(array).shape(), stored, target })
         };
         // SAFETY: the caller's promise.
-        unsafe { unpack_arrays(sources, &self.targets.iter().map(unpacked).collect::<Result<Vec<_>>>()?) }
+        unsafe { unpack_arrays(sources, &collect_exactly(self.targets.iter().map(unpacked))?) }
     }
 
     unsafe fn select(&self, Selection { shape, first, steps, counts, .. }: &Selection) -> Result<Routes> {
@@ -223,15 +228,16 @@ impl<'a, V: PackedValues> Fill<'a, V> {
 
     unsafe fn fold(&self, rules: &[FoldRule], weights: &[f64], divisor: f64) -> Result<Routes> {
         let (forms, is_total) = (&self.plan.forms, self.plan.forms[0].running.is_some());
-        let (weighed, plain): (Vec<_>, Vec<_>) = self
-            .targets
-            .iter()
-            .copied()
-            .partition(|&(array, _)| is_total && rules[array].has_running_weights());
+        let (plain, weighed) =
+            partition(self.targets.clone(), |&(array, _)| !(is_total && rules[array].has_running_weights()));
         let (sources, mut terms) = self.open(Self::arrays(&plain))?;
         terms.iter_mut().zip(weights).for_each(|(term, &weight)| term.weight = weight);
-        let stored = Self::arrays(&plain).flat_map(|array| forms.iter().map(move |form| form.stored(array)));
-        let stored = stored.collect::<Result<Vec<_>>>()?;
+        let mut stored = Vec::with_capacity(plain.len() * forms.len());
+        for array in Self::arrays(&plain) {
+            for form in forms {
+                stored.push(form.stored(array)?);
+            }
+        }
         let fold = |(&(array, view), stored): (&(usize, &View), _)| {
             // A partial's NaN is a sum's outcome, and no term.
             let omit_nan = rules[array].omit_nan && !(is_total && rules[array].op == Op::Sum);
@@ -243,7 +249,7 @@ impl<'a, V: PackedValues> Fill<'a, V> {
                 output: FoldOutput::Result { target: self.with_path(array, placed(view))?, divisor },
             })
         };
-        let folds = plain.iter().zip(stored.chunks(forms.len())).map(fold).collect::<Result<Vec<_>>>()?;
+        let folds = collect_exactly(plain.iter().zip(stored.chunks(forms.len())).map(fold))?;
         // SAFETY: the caller's promise.
         unsafe {
             let mut routes = fold_arrays(sources, &terms, &folds)?;
@@ -306,6 +312,21 @@ impl<'a, V: PackedValues> Fill<'a, V> {
         // SAFETY: the caller's promise, and the scratch outlasts the work.
         unsafe { fold_arrays(Sources::in_place(self.gpu, [])?, &[], &folds) }.map(|_| routes)
     }
+}
+
+/// Collecting results forgets how many there are, and so grows the vector step by step.
+fn collect_exactly<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut all = Vec::with_capacity(items.len());
+    for item in items {
+        all.push(item?);
+    }
+    Ok(all)
+}
+
+/// Those that are chosen, which is mostly all, and the others.
+fn partition<T>(mut items: Vec<T>, is_chosen: impl Fn(&T) -> bool) -> (Vec<T>, Vec<T>) {
+    let others = items.extract_if(.., |item| !is_chosen(item)).collect();
+    (items, others)
 }
 
 /// Where a source of `own` layout goes in a concatenation's target.

@@ -51,6 +51,7 @@ impl Form {
         self.structure.array(self.arrays[array])
     }
 
+    #[inline]
     pub fn stored(&self, array: usize) -> Result<Stored> {
         if let Some(running) = &self.running {
             return Ok(running.stored(self.arrays[array])[0]);
@@ -217,6 +218,9 @@ impl ValuePlan {
 
     /// The type in which all meet. An empty array has no say beside others.
     fn met_element(&self, array: usize) -> Type {
+        if let [only] = &self.forms[..] {
+            return only.array(array).layout.element();
+        }
         let layouts = self.forms.iter().map(|form| &form.array(array).layout);
         let filled = layouts.filter(|own| !own.is_empty()).map(Layout::element);
         filled.reduce(Type::promoted).unwrap_or_else(|| self.forms[0].array(array).layout.element())

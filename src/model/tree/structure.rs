@@ -194,6 +194,7 @@ impl Structure {
         self.array_nodes[array] as usize
     }
 
+    #[inline]
     pub fn array(&self, array: usize) -> &TreeArray {
         let Kind::Array(found) = self.kind(self.array_node(array)) else {
             unreachable!("it was added as one")
@@ -250,6 +251,7 @@ impl Structure {
     }
 
     /// It fails if the nodes don't make a tree.
+    #[inline]
     pub fn index(&self) -> Result<&Index> {
         self.index.get_or_init(|| self.make_index()).as_ref().map_err(Error::clone)
     }
