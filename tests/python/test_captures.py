@@ -87,6 +87,7 @@ def test_calls_that_need_the_gpu_are_refused_without_harm(capture):
         lambda: gpuferry.import_array(key, release=True),
         lambda: gpuferry.import_array(key, copy=False, release=True),
         lambda: gpuferry.sum([key, key], out=out, release=True),
+        lambda: gpuferry.import_array(key, out=[out], release=True),
         lambda: gpuferry.concat([key, key]),
         lambda: gpuferry.collect(total),
         lambda: gpuferry.allocate(9, "float32", 0),

@@ -357,7 +357,7 @@ def test_a_forked_child_is_refused_the_leaves_of_a_mapping():
 
 def test_a_tree_that_nearly_repeats_the_last_travels_as_it_is():
     def base(**changes):
-        return {"w": values((2, 3)), "items": [1, "text", None, (2.5,)], "b": values(4)} | changes
+        return {"w": values((2, 3)), "items": [1, "text", None, (2.5,)], "b": values((4,))} | changes
 
     variants = [
         base(w=values((2, 3)) + 1),
@@ -381,16 +381,34 @@ def test_a_tree_that_nearly_repeats_the_last_travels_as_it_is():
 
 
 def test_an_out_that_repeats_the_last_is_filled_where_it_lies_now():
-    ticket = gpuferry.export_array({"w": values(3), "inner": {"b": values(2)}}, lifetime="process")
+    ticket = gpuferry.export_array(
+        {"w": np.float32([1, 2, 3]), "inner": {"b": np.float32([4, 5])}}, lifetime="process"
+    )
     outs = [{"w": np.zeros(3, "float32"), "inner": {"b": np.zeros(2, "float32")}} for _ in range(3)]
     for out in outs[:2]:
         gpuferry.import_array(ticket, out=out)
-        assert_same(out["inner"]["b"], values(2))
+        assert_same(out["inner"]["b"], np.float32([4, 5]))
     outs[2]["inner"]["b"].flags.writeable = False
     with pytest.raises(gpuferry.Error, match=r"at \.inner\.b: out is read-only"):
         gpuferry.import_array(ticket, out=outs[2], release=True)
     assert not outs[2]["w"].any()
     gpuferry.release(ticket)
+
+
+def test_each_leaf_of_one_gpu_allocation_is_checked():
+    whole = Placed(np.zeros(12, "float32"), "cuda")
+
+    def leaves(*spans):
+        return [Interface(whole, data=(whole.address.value + 4 * at, False), shape=(n,)) for at, n in spans]
+
+    ticket = gpuferry.export_array(list(np.arange(12, dtype="float32").reshape(3, 4)))
+    with pytest.raises(gpuferry.Error, match=r"at \[2\]: .* its allocation ends"):
+        gpuferry.export_array(leaves((0, 4), (4, 4), (8, 1 << 22)))
+    with pytest.raises(gpuferry.Error, match=r"at \[1\] and \[2\] overlap"):
+        gpuferry.import_array(ticket, out=leaves((0, 4), (4, 4), (7, 4)))
+    assert not whole.download().any()
+    gpuferry.import_array(ticket, out=leaves((8, 4), (0, 4), (4, 4)))
+    assert_same(whole.download(), np.roll(np.arange(12, dtype="float32"), -4))
 
 
 def test_the_largest_trees_travel():
