@@ -96,7 +96,8 @@ impl Repeating {
     fn goes_on_with(&self, position: Position, node: &Node<Elements>, class: &str) -> bool {
         let (last, next) = (&self.last, self.node_count);
         next < last.node_count()
-            && (last.parent(next), last.class(next)) == (position, class)
+            && last.parent(next) == position
+            && is_same_class(last.class(next), class)
             && match (node, last.node(next)) {
                 (Node::Array(own), Node::Array((layout, place)))
                 | (Node::Number(own), Node::Number((layout, place))) => {
@@ -110,6 +111,11 @@ impl Repeating {
                 _ => false,
             }
     }
+}
+
+/// Most are empty, and so point nowhere, which makes glibc's `memcmp` very slow with AVX-512.
+fn is_same_class(own: &str, other: &str) -> bool {
+    own.bytes().eq(other.bytes())
 }
 
 fn add(tree: &mut Tree<Elements>, position: Position, node: Node<Elements>, class: &str) -> Result<usize> {
