@@ -422,6 +422,7 @@ def test_ctrl_c_before_the_commit_releases_no_tree():
             signal.raise_signal(signal.SIGINT)
             time.sleep(1)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     total = gpuferry.new_total()
     gpuferry.accumulate(total, {"n": 2.5})
     with pytest.raises(KeyboardInterrupt):
