@@ -19,6 +19,7 @@ import gpuferry
 import numpy as np
 import pytest
 from support import ON_REAL_GPU, Placed, assert_same, cuda, framework, run
+from trees import assert_same_tree
 
 SIZE, NON_BLOCKING = 3, 1
 BODIES = {}
@@ -101,6 +102,20 @@ def test_a_named_stream_sees_the_result_and_any_stream_a_new_array(g, device):
         assert_same(x.download(), np.asarray(new))
     g.barrier()
     cuda("cuStreamDestroy_v2", stream)
+
+
+@on_every_rank
+def test_a_mean_of_numbers_and_an_array_is_an_array(g, device):
+    """`w` is large enough to be folded in slices."""
+    for array_rank in range(SIZE):
+        kind = np.array if g.rank == array_rank else lambda number: number
+        tree = {
+            "w": Placed(np.full(50_000, 3.0 * g.rank), device),
+            "n": kind(2**g.rank),
+            "won": kind(g.rank > 0),
+        }
+        mean = g.all_reduce(tree, "mean", to="numpy")
+        assert_same_tree(mean, {"w": np.full(50_000, 3.0), "n": np.array(2), "won": np.array(True)})
 
 
 @on_every_rank

@@ -2,7 +2,7 @@
 
 use crate::memory::{Region, Slot};
 use crate::model::{
-    Description, GPU_PART, GpuId, Layout, Location, Outline, Pairing, Result, Structure, error,
+    Description, GPU_PART, GpuId, Layout, Location, Outline, Pairing, Result, Structure, TreeArray, error,
 };
 
 /// All of a value but its elements.
@@ -70,8 +70,11 @@ impl Form {
             Some((own, others)) => alike(own, others),
             None => {
                 let differ = || error!(Mismatch, "they lie differently");
+                // The mean of numbers can have another type than that of arrays.
                 pair_arrays(&self.outline(), &other.outline(), |a, b| {
-                    alike(a, b).then_some(()).ok_or_else(differ)
+                    (alike(&a.layout, &b.layout) && a.is_number == b.is_number)
+                        .then_some(())
+                        .ok_or_else(differ)
                 })
                 .is_ok()
             }
@@ -83,7 +86,7 @@ impl Form {
         match self.layout().zip(result.layout()) {
             Some((own, result)) => own.check_takes(result, any_order, "the result"),
             None => pair_arrays(&result.outline(), &self.outline(), |result, own| {
-                own.check_takes(result, true, "the result")
+                own.layout.check_takes(&result.layout, true, "the result")
             }),
         }
     }
@@ -93,7 +96,7 @@ impl Form {
 fn pair_arrays(
     result: &Outline,
     target: &Outline,
-    check: impl Fn(&Layout, &Layout) -> Result<()>,
+    check: impl Fn(&TreeArray, &TreeArray) -> Result<()>,
 ) -> Result<()> {
     let [first, second]: [&Structure; 2] = [&result.structure, &target.structure];
     if first.index()?.id == second.index()?.id {
@@ -102,7 +105,7 @@ fn pair_arrays(
     let name = |side: usize| ["the result", "the target"][side].to_owned();
     let pairing = Pairing::new(result, target, &name)?;
     (0..first.array_count()).try_for_each(|array| {
-        let checked = check(&first.array(array).layout, &second.array(pairing.array(array)).layout);
+        let checked = check(first.array(array), second.array(pairing.array(array)));
         checked.map_err(|cause| first.at(first.array_node(array), cause))
     })
 }
