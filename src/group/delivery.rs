@@ -61,7 +61,7 @@ impl Delivery {
         if !target.gpu().is_some_and(|gpu| self.member.is_last_copy_ahead_of(gpu, target.stream)) {
             self.member.finish_last_copy()?;
         }
-        let mut routes = fill_target(&self.member, item, target, how)?;
+        let mut routes = fill_target(&self.member, item, target, how, || ())?;
         if is_message {
             last_chance()?;
         }

@@ -22,7 +22,14 @@ pub struct Filling<'a> {
     pub recheck: Recheck,
 }
 
-pub fn fill_target(member: &Member, item: &Item, target: &Operand, how: Filling) -> Result<Routes> {
+/// Calls `before_waiting` unless the fill is a small copy on the host, or is merely queued on the GPU.
+pub fn fill_target(
+    member: &Member,
+    item: &Item,
+    target: &Operand,
+    how: Filling,
+    before_waiting: impl FnOnce(),
+) -> Result<Routes> {
     let allowed = how.options.routes;
     target.form().check_takes(&item.result, how.options.any_order)?;
     member.declare_gpu(target.gpu(), allowed)?;
@@ -43,6 +50,9 @@ pub fn fill_target(member: &Member, item: &Item, target: &Operand, how: Filling)
 
     let may_return_early =
         how.may_return_early && needs_no_scratch(item, &target.value) && target.is_plain_device_memory();
+    if !(may_return_early && how.is_target_idle) {
+        before_waiting();
+    }
     let reader = Reader::new(member, item, allowed, &fence, may_return_early);
     // SAFETY: the target was checked against the result, and can't overlap the group's memory.
     let routes = unsafe { reader.run(&target.value, how.recheck) }?;

@@ -318,11 +318,7 @@ impl Round {
                 may_return_early: arguments.may_return_early,
                 recheck: Recheck::AfterReset,
             };
-            // Only a copy that is merely queued goes before the others are woken.
-            if !(how.may_return_early && how.is_target_idle) {
-                holdings.ring_if_owed(member);
-            }
-            routes |= fill_target(member, item, target, how)?;
+            routes |= fill_target(member, item, target, how, || holdings.ring_if_owed(member))?;
             items.clear();
         }
         holdings.ring_if_owed(member);
