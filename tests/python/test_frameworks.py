@@ -1,6 +1,8 @@
 """PyTorch, CuPy, JAX and Numba: on the GPU if it is real, and else on the CPU where they are installed."""
 
 import multiprocessing.reduction
+import subprocess
+import sys
 
 import gpuferry
 import numpy as np
@@ -142,7 +144,12 @@ def test_pytorchs_queues_take_its_own_result(torch):
     before = torch.cuda.memory_allocated()
     found = round_trip(np.ones(1 << 20, "float32"), to="torch", device=0)
     assert torch.cuda.memory_allocated() >= before + (4 << 20)
-    assert multiprocessing.reduction.ForkingPickler.dumps(found)
+    receive = "import pickle, sys; print(pickle.load(sys.stdin.buffer).sum().item())"
+    message = bytes(multiprocessing.reduction.ForkingPickler.dumps(found))
+    assert float(subprocess.check_output([sys.executable, "-c", receive], input=message)) == 1 << 20
+    # PyTorch can crash at exit if a tensor is still shared.
+    del found
+    torch.cuda.ipc_collect()
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of")
