@@ -97,7 +97,7 @@ TEST_CASE_FIXTURE(fixture, "a message tells its sender") {
     const int other = 1 - group.rank();
     floats value{rank};
     group.send(value, other, 7);
-    CHECK_STATUS(timeout, group.receive(other, 0, value, 0ms));
+    CHECK_STATUS(timeout, group.receive(other, 8, value, 0ms));
     gf::delivery message = group.receive(gf::any_rank, 7, {});
     CHECK(message.sender() == other);
     CHECK(taken_from(message) == floats{1 - rank});

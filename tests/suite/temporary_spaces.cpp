@@ -14,12 +14,14 @@ std::string make_temporary() {
 
 std::vector<Pid> keepers_of(const std::string &name) { return find_processes("keeper", "--space=" + name); }
 
-// Leaves a kept export, a full queue and a total there. From a GPU, the small array goes to a pinned block.
+// Leaves kept exports, a full queue and a total there. From a GPU, the small array goes to a pinned block.
 void litter(gpuferry_space *where, const Spec &spec) {
   const Array source(spec, place());
   gpuferry_ticket queue{}, total{};
+  const std::string own_name = "left by " + std::to_string(own_pid());
   MUST(gpuferry_export(where, "left", source.filled(), nullptr, nullptr));
-  MUST(gpuferry_read(where, "left", source, nullptr));
+  MUST(gpuferry_export(where, own_name.c_str(), source, nullptr, nullptr));
+  MUST(gpuferry_read(where, own_name.c_str(), source, nullptr));
   MUST(gpuferry_new_queue(where, nullptr, 1, nullptr, &queue));
   MUST(gpuferry_put(where, queue.text, source, nullptr));
   MUST(gpuferry_new_total(where, nullptr, GPUFERRY_SUM, nullptr, &total));

@@ -253,7 +253,7 @@ PROMISE(warm_round_of_trees_takes_one_launch_each_and_asks_about_each_allocation
   node.kind = GPUFERRY_NODE_LIST;
   MUST(tree.try_add(node));
   node.kind = GPUFERRY_NODE_ARRAY;
-  for (int at = 0; at < 100; ++at) {
+  for (size_t at = 0; at < 100; ++at) {
     node.array = Spec{GPUFERRY_F32, {100}}.at(static_cast<float *>(memory.data()) + 100 * at, 0);
     MUST(tree.try_add(node));
   }

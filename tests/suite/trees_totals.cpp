@@ -87,7 +87,7 @@ PROMISE(totals_of_random_trees_fold_leaf_by_leaf, "host sim gpu") {
 PROMISE(totals_of_arrays_take_weights_types_and_leave_out_nan, "host sim gpu") {
   const Spec like{GPUFERRY_F32, {4}};
   const std::vector<Values> sources{values_from(like, {NAN, 1, 2, INFINITY}),
-                                    values_from(like, {NAN, NAN, 5, -INFINITY}),
+                                    values_from(like, {NAN, NAN, 5, -HUGE_VAL}),
                                     values_from(like, {NAN, 3, 7, 1})};
   const std::vector<double> weights{1, 0.5, 2};
   Worker worker;
