@@ -115,6 +115,12 @@ if(NOT MSVC)
   target_compile_options(gpuferry_suite PRIVATE ${GPUFERRY_WARNINGS} -Wno-conversion -O0)
 endif()
 
+# Wine is slow, so tests/windows/run takes what has the label all_wine only if it is asked to. That is the arithmetic,
+# and on the simulated driver all but how GPU memory is shared.
+set(arithmetic concat.cpp float8.cpp reduce.cpp totals_under_load.cpp trees_options.cpp)
+set(gpu_sharing buffers.cpp crashes.cpp devices.cpp exports.cpp groups.cpp groups_topologies.cpp pinning.cpp queues.cpp
+                routes.cpp staging.cpp totals.cpp trees_buffers.cpp watchdog.cpp windows.cpp)
+
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${promises})
 foreach(source IN LISTS promises)
   file(READ ${source} text)
@@ -134,6 +140,9 @@ foreach(source IN LISTS promises)
         else()
           add_test(NAME ${test} COMMAND gpuferry_suite ${backend} ${name})
           set_tests_properties(${test} PROPERTIES LABELS ${backend} SKIP_RETURN_CODE 77)
+          if(CMAKE_CROSSCOMPILING AND (source IN_LIST arithmetic OR (backend STREQUAL "sim" AND NOT source IN_LIST gpu_sharing)))
+            set_property(TEST ${test} APPEND PROPERTY LABELS all_wine)
+          endif()
         endif()
       endif()
     endforeach()

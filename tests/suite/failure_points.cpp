@@ -221,7 +221,9 @@ private:
 
 } // namespace
 
-PROMISE(every_failed_system_call_is_survived, "host slow") { Trials().run(system_fault, 1); }
+PROMISE(sample_of_failed_system_calls_is_survived, "host slow") { Trials().run(system_fault, 3); }
+
+PROMISE(every_failed_system_call_is_survived, "host long") { Trials().run(system_fault, 1); }
 
 PROMISE(sample_of_failed_driver_calls_is_survived, "sim slow") { Trials().run(driver_fault, 11); }
 
