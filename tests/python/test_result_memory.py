@@ -85,7 +85,11 @@ def test_the_next_call_brings_the_cache_within_its_bound(tmp_path):
             assert calls("cuMemFree_v2") - before == len(sizes) - kept
             gpuferry.empty_cache()
             assert calls("cuMemFree_v2") - before == len(sizes)
-        assert address_of(result(5)) == address_of(result(5)), "a loop reuses even what is over the bound"
+        key, before = gpuferry.export_array(np.ones(5 << 20, "u1")), calls("cuMemAlloc_v2")
+        for _ in range(3):
+            gpuferry.import_array(key, device=0)
+        assert calls("cuMemAlloc_v2") - before == 1, "a loop reuses even what is over the bound"
+        gpuferry.release(key)
     """
     on_a_small_gpu(code, tmp_path)
 
