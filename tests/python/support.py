@@ -4,9 +4,12 @@ import ctypes
 import functools
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
+from contextlib import contextmanager
 from ctypes import byref, c_size_t, c_void_p
 
 import gpuferry
@@ -65,8 +68,21 @@ def run(*command, **env):
 def python(code, **env):
     """Runs code in a new process, which must print no complaint. Returns what it printed."""
     done = run(sys.executable, "-c", "import gpuferry, numpy as np\n" + textwrap.dedent(code), **env)
-    assert done.stderr == ""
+    assert done.stderr == "", done.stderr
     return done.stdout.strip()
+
+
+@contextmanager
+def interrupted():
+    """Presses Ctrl-C after 0.2 s."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
 
 
 def capsule_address(capsule, name=b"dltensor_versioned"):

@@ -210,9 +210,13 @@ def test_a_daemon_thread_may_be_in_a_call_when_python_exits(work):
             while True:
                 {work}
 
+        # On Windows, time.sleep fails this late.
+        held = threading.Lock()
+        held.acquire()
+
         class Slow:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.1)
+            def __del__(self, wait=held.acquire):
+                wait(timeout=0.1)
 
         np.slow = Slow()
         for _ in range(3):

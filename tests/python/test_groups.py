@@ -3,14 +3,12 @@
 import os
 import pickle
 import secrets
-import signal
 import subprocess
 import sys
 import time
 import weakref
 from collections import OrderedDict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
 from ctypes import byref, c_void_p
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,7 +16,7 @@ from pathlib import Path
 import gpuferry
 import numpy as np
 import pytest
-from support import ON_REAL_GPU, Placed, assert_same, cuda, framework, run
+from support import ON_REAL_GPU, Placed, assert_same, cuda, framework, interrupted, run
 from trees import assert_same_tree
 
 SIZE, NON_BLOCKING = 3, 1
@@ -276,17 +274,6 @@ def test_ctrl_c_ends_a_collective_and_all_can_shrink(g, _device):
             g.receive(0)
     with g.shrink() as again:
         assert again.all_gather(again.rank) == [0, 1, 2]
-
-
-@contextmanager
-def interrupted():
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
 
 
 def test_the_survivors_of_a_killed_rank_shrink_and_keep_its_message():

@@ -1,7 +1,6 @@
 """Queues, temporary spaces, and additions with an id."""
 
 import os
-import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 import gpuferry
 import numpy as np
 import pytest
-from support import Placed, assert_same, python, run, values
+from support import Placed, assert_same, interrupted, python, run, values
 
 
 def test_a_queue_gives_any_values_oldest_first(device):
@@ -55,11 +54,9 @@ def test_a_full_or_empty_queue_waits_for_its_timeout():
 
 
 def test_a_take_that_fails_or_is_interrupted_loses_nothing():
-    queue, before = gpuferry.new_queue(), signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
-    with pytest.raises(KeyboardInterrupt):
+    queue = gpuferry.new_queue()
+    with interrupted(), pytest.raises(KeyboardInterrupt):
         gpuferry.take(queue)
-    signal.signal(signal.SIGALRM, before)
     for k in range(2):
         gpuferry.put(queue, {"k": k})
     for out in (np.zeros(3), {"other": 0}):
