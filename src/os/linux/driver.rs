@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use once_cell::race::OnceBool;
 
 use super::at_fork::{between_forks, fork_depth};
 use super::descriptor::Handle;
+use super::library;
 use super::standard_streams::{off_standard_streams, reserve_standard_streams};
 use crate::model;
 use crate::os::failure;
@@ -21,7 +21,6 @@ pub const VMM_HANDLE_TYPE: u32 = 1;
 pub const VMM_HANDLE_ATTRIBUTE: u32 = 103;
 
 pub fn load_driver() -> Result<libloading::Library, String> {
-    reserve_standard_streams();
     between_forks(|| open(0)).map_err(|cause| match std::error::Error::source(&cause) {
         Some(detail) => detail.to_string(),
         None => format!("{DRIVER_FILE}: {cause}"),
@@ -61,8 +60,7 @@ fn load_count() -> u64 {
 }
 
 fn open(flags: i32) -> Result<libloading::Library, libloading::Error> {
-    // SAFETY: the driver's initialisers ask nothing of the process that loads it.
-    unsafe { Library::open(Some(DRIVER_FILE), RTLD_LAZY | RTLD_LOCAL | flags) }.map(Into::into)
+    library::open(DRIVER_FILE.as_ref(), flags)
 }
 
 /// Why legacy IPC is unsafe on this system, if it is.

@@ -1,8 +1,9 @@
 //! How much more host memory this process can take. Shared memory is never refused, it only wakes the
 //! OOM killer, so the library has to ask first.
 
-use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
+
+use super::standard_streams::read_text;
 
 /// The file names of one version of cgroups.
 struct Version {
@@ -33,7 +34,7 @@ pub struct FreeMemory {
 impl FreeMemory {
     pub fn new() -> Self {
         let mut limits = Vec::new();
-        for line in read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
+        for line in read_text("/proc/self/cgroup").lines() {
             let (version, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
                 [_, "", path] => (&V2, path),
                 [_, controllers, path] if controllers.split(',').any(|name| name == "memory") => (&V1, path),
@@ -53,7 +54,7 @@ impl FreeMemory {
     pub fn bytes(&self) -> u64 {
         let machine = number(Path::new("/proc/meminfo"), "MemAvailable:").map_or(u64::MAX, |kib| kib * 1024);
         let groups = self.limits.iter().map(|(folder, version, limit)| {
-            let statistics = read_to_string(folder.join("memory.stat")).unwrap_or_default();
+            let statistics = read_text(folder.join("memory.stat"));
             let reclaimable: u64 = version.file_cache.iter().filter_map(|key| field(&statistics, key)).sum();
             (limit + reclaimable).saturating_sub(number(&folder.join(version.usage), "").unwrap_or(0))
         });
@@ -62,7 +63,7 @@ impl FreeMemory {
 }
 
 fn number(file: &Path, key: &str) -> Option<u64> {
-    field(&read_to_string(file).ok()?, key)
+    field(&read_text(file), key)
 }
 
 /// The number after `key` on the first line that starts with it.

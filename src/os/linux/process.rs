@@ -15,7 +15,7 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use super::descriptor::poll;
 use super::endpoint::Listener;
 use super::signals::reset_signals;
-use super::standard_streams::{read_file, reserve_standard_streams};
+use super::standard_streams::{read_file, read_text, reserve_standard_streams};
 use crate::os::start::{START_PATIENCE, start_failure};
 
 pub const COMMAND_FILE: &str = "gpuferry";
@@ -30,7 +30,7 @@ pub fn machine_identity() -> Vec<u8> {
 }
 
 pub fn program_name() -> String {
-    String::from_utf8_lossy(&read_file("/proc/self/comm")).trim().to_owned()
+    read_text("/proc/self/comm").trim().to_owned()
 }
 
 /// The file that holds this code. The loader's own answer may be relative to a former working folder.

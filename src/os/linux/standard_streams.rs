@@ -42,3 +42,8 @@ pub(super) fn read_file(path: impl AsRef<std::path::Path>) -> Vec<u8> {
     reserve_standard_streams();
     std::fs::read(path).unwrap_or_default()
 }
+
+/// The same, as text.
+pub(super) fn read_text(path: impl AsRef<std::path::Path>) -> String {
+    String::from_utf8_lossy(&read_file(path)).into_owned()
+}

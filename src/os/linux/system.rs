@@ -1,11 +1,11 @@
 //! What this system is, for a bug report.
 
-use std::fs::read_to_string;
+use super::standard_streams::read_text;
 
 /// The kernel, the distribution and NVIDIA's kernel module, as far as they can be read.
 pub fn describe_system() -> String {
     let line = |file: &str, start: &str| {
-        let text = read_to_string(file).ok()?;
+        let text = read_text(file);
         let rest = text.lines().find_map(|line| line.strip_prefix(start))?;
         Some(Vec::from_iter(rest.trim_matches('"').split_whitespace()).join(" "))
     };
