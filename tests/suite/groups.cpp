@@ -361,17 +361,18 @@ PROMISE(a_paused_collective_keeps_its_place, "host sim gpu") {
     const Array array(of_rank(like, self.rank), self.device);
     array.filled();
     MUST(wait.outlast([&](const Options &options) {
+      if (self.rank == 0 && wait.pauses == 3)
+        put(tiny, {}, "paused");
       return gpuferry_group_all_reduce(self.group, GPUFERRY_SUM, array, array, options, nullptr);
     }));
     SAME(array.values(), plain_fold(GPUFERRY_SUM, 0, of_all_ranks(like)));
-    return wait.pauses;
   };
   for (const Spec &like : {tiny, in_pieces}) {
     team[0].start(paused_sum, like);
     EVENTUALLY(mentions(listing(), "in all_reduce, waiting for 1"));
-    pause_for(Milliseconds(30));
+    SAME(get("paused", {}, releasing.timeout(patience)), tiny);
     team[1].call(paused_sum, like);
-    CHECK(team[0].finish<int>() > 0);
+    team[0].finish();
   }
 }
 
