@@ -2,6 +2,7 @@
 #include "support/trees.hpp"
 #include "support/long_work.hpp"
 #include "support/suite.hpp"
+#include "support/totals.hpp"
 
 namespace {
 
@@ -76,6 +77,22 @@ void check_wide_trees(int32_t from, uint32_t route) {
   CHECK(gpuferry_last_routes() == route);
 }
 
+// A list whose items are the columns of a matrix of F32.
+Tree columns_of(const Array &matrix) {
+  const gpuferry_array whole = matrix.view();
+  const Spec column{GPUFERRY_F32, {whole.shape[0]}};
+  Tree tree;
+  gpuferry_node node{};
+  node.kind = GPUFERRY_NODE_LIST;
+  MUST(tree.try_add(node));
+  node.kind = GPUFERRY_NODE_ARRAY;
+  for (int64_t at = 0; at < whole.shape[1]; ++at) {
+    node.array = column.at(static_cast<float *>(whole.data) + at * whole.shape[0], whole.device);
+    MUST(tree.try_add(node));
+  }
+  return tree;
+}
+
 } // namespace
 
 PROMISE(random_trees_travel_and_combine_leaf_by_leaf, "host sim gpu") {
@@ -108,6 +125,48 @@ PROMISE(wide_trees_have_the_same_bits_in_place_and_staged, "host sim gpu") {
   check_wide_trees(place(), direct_route());
   if (backend() != Backend::host)
     check_wide_trees(0, staged);
+}
+
+// The library works on 4,096 arrays at a time.
+PROMISE(tree_of_several_batches_travels_and_combines_whole, "host sim gpu") {
+  constexpr int64_t count = 2 * 4096 + 1;
+  const std::vector<Spec> specs = series({GPUFERRY_F32, {3, count}}, 2);
+  const Words keys{"first", "second"};
+  const std::string total = new_total();
+  for (const size_t index : {0, 1}) {
+    const Array source(specs[index], place());
+    source.filled();
+    MUST(gpuferry_export(space(), keys[index].c_str(), columns_of(source), resident(), nullptr));
+    MUST(gpuferry_accumulate(space(), total.c_str(), columns_of(source), nullptr));
+  }
+  const auto result_of = [](int64_t rows, const std::function<gpuferry_status(const Tree &)> &call) {
+    const Array target({GPUFERRY_F32, {rows, count}}, place());
+    MUST(call(columns_of(target)));
+    return target.values();
+  };
+  const auto read = [&](const Tree &target) { return gpuferry_read(space(), "first", target, nullptr); };
+  const auto sum = [&](const Tree &target) {
+    return gpuferry_reduce(space(), GPUFERRY_SUM, Keys(keys), 2, target, nullptr);
+  };
+  const auto join = [&](const Tree &target) {
+    return gpuferry_concat(space(), 0, Keys(keys), 2, target, nullptr);
+  };
+  const auto collect = [&](const Tree &target) {
+    return gpuferry_collect(space(), total.c_str(), 2, target, nullptr, nullptr);
+  };
+  SAME(result_of(3, read), specs[0]);
+  SAME(result_of(3, sum), sum_of(specs));
+  SAME(result_of(6, join), plain_concat(0, values_of(specs)));
+  SAME(result_of(3, collect), sum_of(specs));
+
+  // A bad array in the last batch is found before the first is written.
+  const Array target({GPUFERRY_F32, {3, count}}, place()), spare({GPUFERRY_F32, {4}}, place());
+  const Values before = target.filled().values();
+  const Tree tree = columns_of(target);
+  const gpuferry_array unaligned = Spec{GPUFERRY_F32, {3}}.at(static_cast<char *>(spare.data()) + 1, place());
+  MUST(gpuferry_tree_set_array(tree.handle(), count, &unaligned));
+  REFUSED(sum(tree), BAD_POINTER, "[8192]", "aligned");
+  SAME(target.values(), before);
 }
 
 PROMISE(tree_may_lie_on_two_gpus, "sim") {

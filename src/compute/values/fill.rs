@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::pack::{placed, placed_for_copy};
+use super::pack::{BATCH_ARRAYS, placed, placed_for_copy};
 use super::plan::{ValuePlan, Work};
 use super::running::{RunningLayout, is_on};
 use crate::compute::packed::{
@@ -60,13 +60,21 @@ impl ValuePlan {
             left.push(((view.gpu.is_none(), part, offset_bytes), (array, view)));
         }
         left.sort_unstable_by_key(|&(place, _)| place);
-        let (mut left, mut routes) =
-            (Vec::from_iter(left.into_iter().map(|(_, target)| target)), Routes::NONE);
+        let (mut left, mut shares) = (Vec::from_iter(left.into_iter().map(|(_, target)| target)), Vec::new());
         while let Some(&(_, view)) = left.first() {
-            let (gpu, targets);
-            gpu = view.gpu.as_ref();
-            (targets, left) = partition(left, |(_, view)| is_on(view, gpu));
-            let fill = Fill { plan: self, values, gpu, targets };
+            let own;
+            (own, left) = partition(left, |(_, other)| is_on(other, view.gpu.as_ref()));
+            shares.push(own);
+        }
+        let batches = shares.iter().flat_map(|own| own.chunks(BATCH_ARRAYS));
+        // A target that is refused stays as it was. The first batch looks at its own arrays before it writes.
+        for &(array, view) in batches.clone().skip(1).flatten() {
+            let found = if matches!(self.work, Work::Copy) { placed_for_copy(view) } else { placed(view) };
+            self.with_path(array, found)?;
+        }
+        let mut routes = Routes::NONE;
+        for targets in batches {
+            let fill = Fill { plan: self, values, gpu: targets[0].1.gpu.as_ref(), targets };
             // SAFETY: the caller's promise.
             routes |= unsafe {
                 match &self.work {
@@ -82,15 +90,20 @@ impl ValuePlan {
         }
         Ok(routes)
     }
+
+    fn with_path<T>(&self, array: usize, outcome: Result<T>) -> Result<T> {
+        let structure = &self.result.structure;
+        outcome.map_err(|cause| structure.at(structure.array_node(array), cause))
+    }
 }
 
-/// The work of one processor. Each unsafe method needs the promise of [`ValuePlan::run`].
+/// One batch of one processor's work. Each unsafe method needs the promise of [`ValuePlan::run`].
 struct Fill<'a, V> {
     plan: &'a ValuePlan,
     values: &'a V,
     gpu: Option<&'a Gpu>,
     /// Arrays of the result, as the first value is packed, each with its target.
-    targets: Vec<(usize, &'a View)>,
+    targets: &'a [(usize, &'a View)],
 }
 
 impl<'a, V: PackedValues> Fill<'a, V> {
@@ -137,16 +150,11 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             .map(|stored| Stored { part: term.parts[stored.part], ..stored })
     }
 
-    fn with_path<T>(&self, array: usize, outcome: Result<T>) -> Result<T> {
-        let structure = &self.plan.result.structure;
-        outcome.map_err(|cause| structure.at(structure.array_node(array), cause))
-    }
-
     unsafe fn copy(&self) -> Result<Routes> {
-        let (sources, terms) = self.open(Self::arrays(&self.targets))?;
+        let (sources, terms) = self.open(Self::arrays(self.targets))?;
         let unpacked = |&(array, view): &(usize, &View)| {
             let (stored, target) =
-                (self.opened(&terms[0], array)?, self.with_path(array, placed_for_copy(view))?);
+                (self.opened(&terms[0], array)?, self.plan.with_path(array, placed_for_copy(view))?);
             Ok(Unpacked { shape: self.layout(array).shape(), stored, target })
         };
         // SAFETY: the caller's promise.
@@ -154,7 +162,7 @@ impl<'a, V: PackedValues> Fill<'a, V> {
     }
 
     unsafe fn select(&self, Selection { shape, first, steps, counts, .. }: &Selection) -> Result<Routes> {
-        let (sources, terms) = self.open(Self::arrays(&self.targets))?;
+        let (sources, terms) = self.open(Self::arrays(self.targets))?;
         let view = self.targets[0].1;
         let own = view.elements()?;
         let target = Elements { strides: own.strides.spread_over(view.own_layout().shape(), counts), ..own };
@@ -181,7 +189,7 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             for (&(array, view), end) in copied.iter().zip(&mut ends) {
                 let (own, start) = (&forms[term.form].array(array).layout, advance(end, term.form, array));
                 if !own.is_empty() {
-                    let target = self.with_path(array, stretch_of(view, axes[array], start, own))?;
+                    let target = self.plan.with_path(array, stretch_of(view, axes[array], start, own))?;
                     unpacked.push(Unpacked { shape: own.shape(), stored: self.opened(term, array)?, target });
                 }
             }
@@ -223,13 +231,13 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             }
         }
         // SAFETY: the caller's promise.
-        unsafe { fold_tiles(sources, rule, &tiles, shape, &self.with_path(array, view.elements())?) }
+        unsafe { fold_tiles(sources, rule, &tiles, shape, &self.plan.with_path(array, view.elements())?) }
     }
 
     unsafe fn fold(&self, rules: &[FoldRule], weights: &[f64], divisor: f64) -> Result<Routes> {
         let (forms, is_total) = (&self.plan.forms, self.plan.forms[0].running.is_some());
         let (plain, weighed) =
-            partition(self.targets.clone(), |&(array, _)| !(is_total && rules[array].has_running_weights()));
+            partition(self.targets.to_vec(), |&(array, _)| !(is_total && rules[array].has_running_weights()));
         let (sources, mut terms) = self.open(Self::arrays(&plain))?;
         terms.iter_mut().zip(weights).for_each(|(term, &weight)| term.weight = weight);
         let mut stored = Vec::with_capacity(plain.len() * forms.len());
@@ -246,7 +254,7 @@ impl<'a, V: PackedValues> Fill<'a, V> {
                 shape: self.layout(array).shape(),
                 stored,
                 carry: None,
-                output: FoldOutput::Result { target: self.with_path(array, placed(view))?, divisor },
+                output: FoldOutput::Result { target: self.plan.with_path(array, placed(view))?, divisor },
             })
         };
         let folds = collect_exactly(plain.iter().zip(stored.chunks(forms.len())).map(fold))?;
@@ -304,7 +312,8 @@ impl<'a, V: PackedValues> Fill<'a, V> {
             routes |= unsafe { fold_arrays(sources, &terms, &Vec::from_iter(each.map(sum))) }?;
         }
         let divide = |(&(array, view), &running): (&(usize, &View), &Running)| {
-            let output = FoldOutput::Result { target: self.with_path(array, placed(view))?, divisor: 1.0 };
+            let output =
+                FoldOutput::Result { target: self.plan.with_path(array, placed(view))?, divisor: 1.0 };
             let shape = self.layout(array).shape();
             Ok(ArrayFold { rule: rules[array], shape, stored: &[], carry: Some(running), output })
         };

@@ -10,6 +10,10 @@ use crate::memory::{CopySide, Elements, Pinning, Region, Scratch, Value, View};
 use crate::model::{GPU_PART, HOST_PART, Layout, Outline, Ranges, Result, Routes, Structure};
 use crate::transfer::{Processor, copy_regions};
 
+/// The most arrays whose work is laid out at once. Each takes several hundred bytes meanwhile, and for a large tree
+/// that would be new memory in every call, whose page faults cost more than the work.
+pub(super) const BATCH_ARRAYS: usize = 4096;
+
 /// Gives room for one call, on a GPU or with `None` on the host.
 pub type GetScratch<'a> = &'a dyn Fn(Option<&Gpu>, usize) -> Result<Scratch>;
 
@@ -75,8 +79,13 @@ pub(super) unsafe fn queue_packing(
     target: Region,
     fence: &Fence,
 ) -> Result<()> {
-    let mut copies = Vec::with_capacity(value.views.len());
+    let mut copies = Vec::with_capacity(value.views.len().min(BATCH_ARRAYS));
     for array in arrays {
+        if copies.len() == BATCH_ARRAYS {
+            // SAFETY: the caller's promise, and the views vouch for the sources.
+            unsafe { queue_copies(processor, &copies) }?;
+            copies.clear();
+        }
         let (view, layout) = (&value.views[array], &structure.array(array).layout);
         if layout.is_empty() {
             continue;
