@@ -153,6 +153,12 @@ impl Gpu {
         Current::push(self.0.raw)
     }
 
+    /// For a call in which the driver may open files, such as its devices or the cache of compiled kernels.
+    pub(super) fn enter_to_open_files(&self) -> Result<Current> {
+        crate::os::reserve_standard_streams();
+        self.enter()
+    }
+
     /// Compiles the kernel on first use.
     pub(super) fn kernel(&self, name: &str, ptx: impl FnOnce() -> String) -> Result<Raw> {
         if let Some(&function) = lock(&self.0.kernels).get(name) {
@@ -160,7 +166,7 @@ impl Gpu {
         }
         let text = |text: String| CString::new(text).expect("PTX has no NUL");
         let (ptx, entry, mut module, mut function) = (text(ptx()), text(name.into()), 0, 0);
-        let _current = self.enter()?;
+        let _current = self.enter_to_open_files()?;
         // SAFETY: both strings end in NUL. The module lasts as long as the context.
         unsafe {
             call!(cuModuleLoadData(&mut module, ptx.as_ptr()))?;

@@ -25,7 +25,7 @@ pub struct DeviceMemory {
 
 impl DeviceMemory {
     pub fn new(gpu: &Gpu, size_bytes: usize) -> Result<Self> {
-        let _current = gpu.enter()?;
+        let _current = gpu.enter_to_open_files()?;
         let mut address = 0;
         // SAFETY: `address` is writable.
         unsafe { call!(cuMemAlloc_v2(&mut address, size_bytes)) }
@@ -66,7 +66,7 @@ pub struct Pinned {
 impl Pinned {
     /// Not every system can pin a mapping that is not `writable`.
     pub fn new(gpu: &Gpu, mapping: SharedMapping, writable: bool) -> Result<Self> {
-        let _current = gpu.enter()?;
+        let _current = gpu.enter_to_open_files()?;
         let host_address = mapping.address();
         let flags = CU_MEMHOSTREGISTER_DEVICEMAP | if writable { 0 } else { CU_MEMHOSTREGISTER_READ_ONLY };
         // SAFETY: the mapping is dropped only after it is unregistered.
@@ -145,7 +145,7 @@ impl Bounce {
         let mut bounce = Self { gpu: gpu.clone(), address: stock.0.pop().unwrap_or(0) };
         drop(stock);
         if bounce.address == 0 {
-            let _current = gpu.enter()?;
+            let _current = gpu.enter_to_open_files()?;
             let (mut address, flags) = (0, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
             // SAFETY: `address` is writable.
             unsafe { call!(cuMemHostAlloc(&mut address, BOUNCE_BYTES, flags)) }?;
@@ -182,7 +182,7 @@ impl Drop for Bounce {
 
 impl LoanHandle {
     pub fn new(gpu: &Gpu, base: usize) -> Result<Self> {
-        let _current = gpu.enter()?;
+        let _current = gpu.enter_to_open_files()?;
         let mut handle = CUipcMemHandle { reserved: [0; 64] };
         // SAFETY: `handle` is writable, and the driver checks `base`.
         unsafe { call!(cuIpcGetMemHandle(&mut handle, base)) }?;
@@ -199,7 +199,7 @@ pub struct LoanMapping {
 impl LoanMapping {
     /// `gpu` must be the lender's: from another, opening enables peer access for the whole context.
     pub fn open(gpu: &Gpu, handle: &LoanHandle) -> Result<Self> {
-        let _current = gpu.enter()?;
+        let _current = gpu.enter_to_open_files()?;
         let handle = CUipcMemHandle { reserved: bytemuck::cast(handle.0) };
         let (mut address, flags) = (0, CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32);
         // SAFETY: `address` is writable, and the driver checks the handle.

@@ -21,7 +21,7 @@ impl Stream {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         let mut parts = lock(&gpu.spares().streams).pop().unwrap_or_default();
         if parts.raw == 0 {
-            let _current = gpu.enter()?;
+            let _current = gpu.enter_to_open_files()?;
             // SAFETY: the output is writable.
             unsafe { call!(cuStreamCreate(&mut parts.raw, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
         }

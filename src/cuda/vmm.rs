@@ -51,8 +51,7 @@ impl VmmMapping {
     }
 
     fn allocate(gpu: &Gpu, size_bytes: usize) -> Result<(Self, Handle)> {
-        os::reserve_standard_streams();
-        let _current = gpu.enter()?;
+        let _current = gpu.enter_to_open_files()?;
         let properties = CUmemAllocationProp {
             type_: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
             requestedHandleTypes: CUmemAllocationHandleType_enum(os::VMM_HANDLE_TYPE),

@@ -3,9 +3,11 @@
 use std::io;
 use std::thread::{Builder, JoinHandle};
 
-use super::with_signals_blocked;
+use super::{reserve_standard_streams, with_signals_blocked};
 
 pub(super) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    // A thread's first allocation can make glibc read a file.
+    reserve_standard_streams();
     with_signals_blocked(|| Builder::new().name(name.into()).spawn(work))
 }
 

@@ -50,7 +50,8 @@ bool streams_stay_closed_during(const std::function<void()> &work) {
       if (write(1, "text", 4) >= 0 || write(2, "text", 4) >= 0 || is_any_stream_open())
         was_open = true;
   });
-  work();
+  std::packaged_task<void()> task(work); // which keeps a failure until it can be printed
+  task();
   is_done = true;
   printer.join();
   const bool stayed_closed = !was_open && !is_any_stream_open();
@@ -58,6 +59,7 @@ bool streams_stay_closed_during(const std::function<void()> &work) {
     dup2(saved[number], number);
     close(saved[number]);
   }
+  task.get_future().get();
   return stayed_closed;
 }
 
