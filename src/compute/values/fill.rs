@@ -56,6 +56,9 @@ impl ValuePlan {
         // The result is mostly packed as the first value is, which leaves the sort nothing to do.
         let arrays = self.result.structure.index()?.packed_order.iter().map(|&array| array as usize);
         for (array, view) in arrays.filter_map(|array| Some((array, targets[array]?))) {
+            // A target that is refused stays as it was.
+            let found = if matches!(self.work, Work::Copy) { placed_for_copy(view) } else { placed(view) };
+            self.with_path(array, found)?;
             let Stored { part, offset_bytes, .. } = first.stored(array)?;
             left.push(((view.gpu.is_none(), part, offset_bytes), (array, view)));
         }
@@ -66,14 +69,11 @@ impl ValuePlan {
             (own, left) = partition(left, |(_, other)| is_on(other, view.gpu.as_ref()));
             shares.push(own);
         }
-        let batches = shares.iter().flat_map(|own| own.chunks(BATCH_ARRAYS));
-        // A target that is refused stays as it was. The first batch looks at its own arrays before it writes.
-        for &(array, view) in batches.clone().skip(1).flatten() {
-            let found = if matches!(self.work, Work::Copy) { placed_for_copy(view) } else { placed(view) };
-            self.with_path(array, found)?;
-        }
-        let mut routes = Routes::NONE;
-        for targets in batches {
+        // Dividing by running weights lays out the whole tree, so it is done once.
+        let divides = first.running.is_some()
+            && matches!(&self.work, Work::Fold { rules, .. } if rules.iter().any(|rule| rule.has_running_weights()));
+        let (batch_arrays, mut routes) = (if divides { usize::MAX } else { BATCH_ARRAYS }, Routes::NONE);
+        for targets in shares.iter().flat_map(|own| own.chunks(batch_arrays)) {
             let fill = Fill { plan: self, values, gpu: targets[0].1.gpu.as_ref(), targets };
             // SAFETY: the caller's promise.
             routes |= unsafe {
