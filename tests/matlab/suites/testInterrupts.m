@@ -15,7 +15,7 @@ function ctrlCEndsEveryWaitWithinAFifthOfASecond()
              'cat(1, ''never''', 'describe(''never''', 'accumulate(''never'', A', ...
              'collect(''unused''', 'collect(''short'', 2, ''Release'', true'};
 
-    % Each wait is interrupted early, five times. The quickest counts: load only adds time.
+    % Each wait is interrupted five times. Two must be quick, since a busy machine can delay any.
     tries = repmat(waits, 5, 1);
     report = 'gpuferry.exportArray(1, ''Name'', ''step'');';
     lines = strcat(report, 'gpuferry.', tries(:), ', ''Timeout'', Inf);');
@@ -32,7 +32,7 @@ function ctrlCEndsEveryWaitWithinAFifthOfASecond()
     end
     expectSuccess(session);
     fprintf('Ctrl-C took a median of %.3f s, at most %.3f s\n', median(delays(:)), max(delays(:)));
-    assert(all(min(delays) < 0.2), 'seconds for each wait: %s', mat2str(min(delays), 2));
+    assert(all(sum(delays < 0.2) >= 2), 'seconds, a column for each wait: %s', mat2str(delays, 2));
 
     expectArray(gpuferry.collect('short', 2), 2 * magic(600));
     assert(gpuferry.clear == 4);
