@@ -45,7 +45,8 @@ add_subdirectory(conformance)
 foreach(backend sim gpu)
   gpuferry_add_test(${backend} conformance "^[1-9][0-9]* facts, 0 disagreements$" gpuferry_conformance)
 endforeach()
-set_tests_properties(gpu.conformance PROPERTIES RUN_SERIAL ON) # it watches the whole GPU's free memory
+# It watches the whole GPU's free memory.
+set_tests_properties(gpu.conformance PROPERTIES RUN_SERIAL ON LABELS "gpu;alone")
 
 add_subdirectory(suite)
 add_subdirectory(matlab)
