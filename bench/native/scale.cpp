@@ -63,7 +63,7 @@ void time_keys(const Space &space, unsigned key_count, unsigned seed, Times &tim
   }));
 }
 
-// Two trees whose leaves have 1 KiB. A first export also sends the description.
+// Two trees whose leaves have 1 KiB, in blocks that are warm. A first export also sends the description.
 void time_leaves(const Space &space, unsigned leaf_count, unsigned seed, Times &times) {
   const Names names("tree", 2);
   const gpuferry_options defaults = options();
@@ -83,6 +83,10 @@ void time_leaves(const Space &space, unsigned leaf_count, unsigned seed, Times &
     require(gpuferry_reduce(space.get(), GPUFERRY_SUM, names.data(), 2, tree.array(), &defaults));
   };
 
+  // The pool may or may not have kept a block since the last round.
+  const gpuferry_array flat = array_of(values);
+  require(gpuferry_export(space.get(), names[1], &flat, &defaults, nullptr));
+  require(gpuferry_release(space.get(), names[1]));
   fill(values, seed + 1);
   times["first_export_leaves"].push_back(time_us([&] { put(1); }));
   for (unsigned repeat = 0; repeat < 4; ++repeat) {
