@@ -186,6 +186,24 @@ PROMISE(many_overlapping_tiles_give_the_mean_of_what_covers_each_element, "host 
   }
 }
 
+PROMISE(large_tiles_that_are_folded_block_by_block_leave_no_seam, "host sim gpu") {
+  constexpr int64_t side = 300, step = 280, count = 5, whole = step * count + side;
+  std::vector<double> sums(whole * whole);
+  std::vector<uint64_t> at;
+  Words keys;
+  for (int64_t tile = 0; tile < 2 * count; ++tile) {
+    const int64_t top = tile % count * step + tile / count * 7,
+                  left = (tile * 3 % count + tile / count) * step;
+    std::vector<double> numbers;
+    for (int64_t index = 0; index < side * side; ++index)
+      sums[(left + index / side) * whole + top + index % side] += numbers.emplace_back((index + tile) % 50);
+    keys.push_back(put_values(matrix_of(GPUFERRY_U8, side, numbers)));
+    at.insert(at.end(), {static_cast<uint64_t>(top), static_cast<uint64_t>(left)});
+  }
+  SAME(reduced(GPUFERRY_SUM, keys, {}, Extras().tiles(at, {whole, whole})),
+       matrix_of(GPUFERRY_U8, whole, sums));
+}
+
 PROMISE(bad_fold_options_are_refused_and_release_nothing, "host sim") {
   const Words arrays = put_all(series(small, 2)), trees{put_tree(model_leaves(1)), put_tree(model_leaves(2))};
   const Array target(small, place());

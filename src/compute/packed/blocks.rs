@@ -20,6 +20,8 @@ use crate::transfer::{Processor, Rows};
 const SMALL_BLOCK: usize = 4096;
 /// A block is left whole once its operands, on average, cover one part in this many.
 const SPARSENESS: usize = 4;
+/// Each element looks at each operand of its block. So many looks that find nothing cost a GPU more than a launch.
+const MAX_MISSES: usize = 8 << 20;
 /// How many prefetched operands should fit in a lane together.
 const LANE_SHARES: usize = 8;
 
@@ -188,9 +190,10 @@ impl BlockFold {
     fn cut(&self, block: &Bounds, inputs: &[Input], prefetching: &Prefetching) -> Option<(usize, usize)> {
         let count = volume(block);
         let covered = |input| self.covered(input, block).map(|range| range.len()).product::<usize>();
-        if inputs.len() > MAX_STRIDED_OPERANDS
-            && count > SMALL_BLOCK
-            && inputs.iter().map(covered).sum::<usize>() / inputs.len() < count / SPARSENESS
+        let hits = inputs.iter().map(covered).fold(0, usize::saturating_add);
+        let is_crowded = inputs.len() > MAX_STRIDED_OPERANDS && count > SMALL_BLOCK;
+        if is_crowded && hits / inputs.len() < count / SPARSENESS
+            || count.saturating_mul(inputs.len()) - hits > MAX_MISSES
         {
             return self.cut_at_edge(block, inputs);
         }
