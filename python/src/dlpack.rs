@@ -92,12 +92,11 @@ impl Tensor {
             Ok(count @ 1..) if !start.is_null() => Some(unsafe { slice::from_raw_parts(start, count) }),
             _ => None,
         };
-        let shape =
-            Vec::from_iter(numbers(self.shape).unwrap_or_default().iter().map(|&extent| extent as u64));
         // CuPy has divided negative byte strides as unsigned numbers, so that -4 bytes came as 2^62 - 1 floats.
         // Addresses wrap, and so does this. It changes no stride that fits in memory.
         let signed = |&stride: &i64| stride.wrapping_mul(i64::from(bits / 8)) / i64::from(bits / 8);
-        let layout = Layout::new(element, Order::RowMajor, shape)?;
+        let shape = bytemuck::cast_slice(numbers(self.shape).unwrap_or_default());
+        let layout = Layout::of_extents(element, Order::RowMajor, shape)?;
         let strides = numbers(self.strides).filter(|strides| !is_row_major(layout.shape(), strides));
         Ok(Elements {
             address: if self.data.is_null() {

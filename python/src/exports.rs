@@ -12,7 +12,7 @@ use crate::callback::{call, python};
 use crate::dtypes::name_of;
 use crate::give::{self, Sparse};
 use crate::selection::{self, Folding};
-use crate::take::Taken;
+use crate::take::{self, Taken};
 
 /// Exports a copy of `x`, an array with any strides or a tree, and returns its ticket.
 ///
@@ -30,9 +30,12 @@ pub fn export_array(
 ) -> PyResult<String> {
     let py = x.py();
     named(py, "export_array", || {
-        let (options, value) =
-            (arguments::making(replace, lifetime)?, Taken::source(x, Stream::new(stream)?)?);
-        let (space, name) = (arguments::space(py, space)?, arguments::optional_text(name, "the name")?);
+        let (options, space) = (arguments::making(replace, lifetime)?, arguments::space(py, space)?);
+        if take::is_worth_asking_ahead(x) {
+            space.expect_export();
+        }
+        let value = Taken::source(x, Stream::new(stream)?)?;
+        let name = arguments::optional_text(name, "the name")?;
         let (source, options) = (value.sources()?, value.stream().on(options));
         waiting(py, options, |options| space.export(name, source.as_source(), options))
             .map(|ticket| ticket.to_string())

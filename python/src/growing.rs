@@ -77,10 +77,8 @@ impl Growing {
 
     pub fn finish(mut self) -> Result<Tree<Elements>> {
         let (tree, kept) = match self.repeating.take_if(|it| it.node_count == it.last.node_count()) {
-            Some(Repeating { last, arrays, .. }) => {
-                let mut arrays = arrays.into_iter();
-                (last.map(|_, _| Ok(arrays.next().expect("there is one for each")))?, Some(last))
-            }
+            // SAFETY: `add` has compared each array with the last tree's.
+            Some(Repeating { last, arrays, .. }) => (unsafe { last.with_arrays_alike(arrays) }, Some(last)),
             None => {
                 let tree = self.so_far()?;
                 let kept = is_small(tree).then(|| tree.map(|_, array| array.describe())).transpose()?;

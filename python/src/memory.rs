@@ -104,13 +104,32 @@ pub enum Value<A> {
     Tree(Tree<A>),
 }
 
-impl<A> Value<A> {
-    pub fn map<'a, B: Leaf>(&'a self, convert: impl Fn(&'a A) -> B) -> Result<Value<B>> {
-        Ok(match self {
-            Value::Array(array) => Value::Array(convert(array)),
-            Value::Tree(tree) => Value::Tree(tree.map(|_, array| Ok(convert(array)))?),
-        })
+impl Value<Elements> {
+    /// # Safety
+    /// As for [`Elements::source`], for each array.
+    pub unsafe fn sources(&self) -> Result<Value<Source<'_>>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Ok(match self {
+                Value::Array(elements) => Value::Array(elements.source()),
+                Value::Tree(tree) => Value::Tree(lend(tree, |elements| elements.source())?),
+            })
+        }
     }
+}
+
+/// # Safety
+/// `convert` keeps an array's layout, place and strides.
+unsafe fn lend<'a, B: Leaf>(
+    tree: &'a Tree<Elements>,
+    convert: impl Fn(&'a Elements) -> B,
+) -> Result<Tree<B>> {
+    // An array with strides may turn out to be dense in the other order.
+    if tree.arrays().iter().any(|elements| elements.strides.is_some()) {
+        return tree.map(|_, elements| Ok(convert(elements)));
+    }
+    // SAFETY: the caller's promise, and an array with no strides is described by its layout and place.
+    Ok(unsafe { tree.with_arrays_alike(tree.arrays().iter().map(convert).collect()) })
 }
 
 impl<A: Leaf> Value<A> {
@@ -147,7 +166,7 @@ impl<'a> Targets<'a> {
         Ok(Self(match value {
             Value::Array(elements) => Filled::Array(elements),
             // SAFETY: the caller's promise.
-            Value::Tree(tree) => Filled::Tree(tree.map(|_, elements| Ok(unsafe { elements.target() }))?),
+            Value::Tree(tree) => Filled::Tree(unsafe { lend(tree, |elements| elements.target()) }?),
         }))
     }
 

@@ -16,6 +16,7 @@ use crate::give;
 use crate::memory::{Owner, Value};
 use crate::out::Out;
 use crate::selection::{self, Folding};
+use crate::take;
 
 impl Ready for Read {
     fn placement(&self) -> gpuferry::Result<Value<(Layout, Place)>> {
@@ -37,7 +38,11 @@ impl Ready for Read {
     }
 }
 
-pub fn read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
+pub fn read<'py>(py: Python<'py>, query: Query, reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
+    let asks_ahead =
+        matches!(&reading.destination, Destination::Out(out) if take::is_worth_asking_ahead(out));
+    let ahead = asks_ahead.then(|| reading.space.search_ahead(query, &reading.options)).flatten();
+    let mut reading = Reading { options: reading.options.searched_ahead(ahead.as_ref()), ..reading };
     let mut borrower = Borrower::new(reading.stream, true);
     if matches!(query, Query::Array(_) | Query::Reduce(..) | Query::Concat(..)) {
         borrower.reads_from = Some(reading.space.clone());

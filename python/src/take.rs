@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use gpuferry::unstable::MIN_LEAVES_TO_ASK_AHEAD;
 use gpuferry::{Node, Source, Step, Tree};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -60,7 +61,7 @@ impl<'py> Taken<'py> {
     /// They can be used without the GIL, through [`Value::as_source`].
     pub fn sources(&self) -> Outcome<Value<Source<'_>>> {
         // SAFETY: the borrower lasts as long as this borrow.
-        Ok(self.value.map(|elements| unsafe { elements.source() })?)
+        Ok(unsafe { self.value.sources() }?)
     }
 }
 
@@ -211,6 +212,14 @@ impl<'py> Walk<'_, 'py> {
         self.containers.pop();
         Ok(())
     }
+}
+
+/// Whether the keeper has time to answer while the value is walked. It looks only at the root.
+pub fn is_worth_asking_ahead(value: &Any) -> bool {
+    let count = value.cast::<PyDict>().map(|dict| dict.len());
+    count
+        .or_else(|_| value.cast::<PyList>().map(|list| list.len()))
+        .is_ok_and(|count| count >= MIN_LEAVES_TO_ASK_AHEAD)
 }
 
 /// NumPy's scalars are arrays, though some derive from these.

@@ -14,7 +14,7 @@ use crate::memory::{Backing, CopySide, Pinning, Slot, Value, View};
 use crate::model::{
     self, GPU_PART, HOST_PART, Key, Outline, Place, Ranges, Result, Route, Routes, Ticket, bail,
 };
-use crate::session::{Content, Handover, Session, SharedOutline, Slots};
+use crate::session::{Content, Handover, Pause, Session, SharedOutline, Slots};
 use crate::transfer::copy_regions;
 
 impl Space {
@@ -29,6 +29,9 @@ impl Space {
         let source = source.into();
         options.run("export", || {
             begin_on(source.0.options(&options.core).stream)?;
+            if source.0.is_worth_asking_ahead() && !options.pause.is_some_and(Pause::has_paused_call) {
+                self.expect_export();
+            }
             let (pause, options, source) =
                 (options.pause, source.0.options(&options.core), source.check_value()?);
             let handover = Handover::new(pause, ("export", name, source.shapes()));
@@ -44,6 +47,13 @@ impl Space {
             remember_routes(routes);
             Ok(ticket)
         })
+    }
+
+    /// For a binding that has yet to walk a large tree to export. The keeper then says meanwhile which room is free.
+    /// It never waits.
+    #[doc(hidden)]
+    pub fn expect_export(&self) {
+        self.handle.last_session().inspect(|session| session.client.sync_ahead());
     }
 }
 

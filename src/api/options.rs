@@ -10,7 +10,7 @@ use crate::model::{
     self, Arithmetic, ArithmeticExtension, CallerStream, Description, Layout, Lifetime, Op, Order, Outline,
     Place, Recipe, Routes, Slice, Step, Ticket, Tiling, Tree, Type, Wait,
 };
-use crate::session::{Pause, patiently};
+use crate::session::{Pause, SearchAhead, patiently};
 
 /// The options of a call. Each call reads those that concern it.
 ///
@@ -23,6 +23,7 @@ use crate::session::{Pause, patiently};
 pub struct Options<'a> {
     pub(super) core: model::Options,
     pub(super) pause: Option<&'a Pause>,
+    pub(super) ahead: Option<&'a SearchAhead>,
     pub(super) placement: Placement,
     pub(super) read: ReadOptions<'a>,
     pub(super) group: GroupOptions,
@@ -138,6 +139,7 @@ impl<'a> Options<'a> {
         Self {
             core,
             pause: None,
+            ahead: None,
             placement: Placement::default(),
             read: ReadOptions::default(),
             group: GroupOptions::default(),
@@ -295,6 +297,12 @@ impl<'a> Options<'a> {
     /// Lets the call return [`Status::Pending`](crate::Status::Pending) while it waits for another process.
     pub fn pause(self, pause: &'a Pause) -> Self {
         Self { pause: Some(pause), ..self }
+    }
+
+    /// Gives a read what [`Space::search_ahead`](crate::Space::search_ahead) began for its query.
+    #[doc(hidden)]
+    pub fn searched_ahead(self, ahead: Option<&'a SearchAhead>) -> Self {
+        Self { ahead, ..self }
     }
 
     /// Follow only this stream's work on a raw array or a buffer. Null stands for all work in its context.

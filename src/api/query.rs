@@ -159,7 +159,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn keys(self) -> Result<&'a [Key]> {
+    pub(super) fn keys(self) -> Result<&'a [Key]> {
         match self {
             Query::Array(key) | Query::Collect(key, _) | Query::Take(key) => Ok(slice::from_ref(key)),
             Query::Reduce(_, keys) => Ok(keys),

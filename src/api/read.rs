@@ -11,7 +11,7 @@ use super::views::Target;
 use crate::cuda::{self, Fence, Gpu, Stream, refuse_capturing_stream, trim_result_cache};
 use crate::model::{Description, Key, Layout, Place, Result, Status, Ticket, Tree, bail};
 use crate::os::sync::lock;
-use crate::session::{Finder, SliceAhead, patiently};
+use crate::session::{Finder, Pause, SearchAhead, SliceAhead, patiently};
 
 /// A read that is prepared: its sources are found and held, and its result's type and shape are known.
 /// Fill a target, and then commit. Dropping it without that leaves the space as it was.
@@ -50,6 +50,9 @@ impl Space {
             .run("read", || {
                 let stream = target.0.options(&options.core).stream;
                 begin_on(stream)?;
+                let asks_ahead = options.ahead.is_none() && target.0.is_worth_asking_ahead();
+                let ahead = asks_ahead.then(|| self.search_ahead(query, options)).flatten();
+                let options = &options.searched_ahead(options.ahead.or(ahead.as_ref()));
                 let target = &target.check_value()?;
                 if let Some(array) =
                     target.plain_array().filter(|_| !matches!(query, Query::Array(_) | Query::Take(_)))
@@ -72,6 +75,17 @@ impl Space {
                 Ok(count)
             })
             .map_err(|cause| target.explain(cause))
+    }
+
+    /// For a binding that has yet to walk a large tree to read into. The keeper then finds the sources meanwhile.
+    /// It never waits.
+    #[doc(hidden)]
+    pub fn search_ahead(&self, query: Query, options: &Options) -> Option<SearchAhead> {
+        let (Query::Array(_) | Query::Reduce(..) | Query::Concat(..)) = query else { return None };
+        // A call that is resumed has its request with the keeper.
+        let session =
+            self.handle.last_session().filter(|_| !options.pause.is_some_and(Pause::has_paused_call))?;
+        Finder::new(session, &options.core, None).search_ahead(query.keys().ok()?)
     }
 
     /// For a binding that has yet to walk a tree to [`read`](Self::read) into, which has an array on this GPU.
@@ -208,7 +222,7 @@ impl Space {
 
     fn finder<'a>(&self, query: Query, options: &'a Options) -> Result<Finder<'a>> {
         query.check(options)?;
-        Ok(Finder::new(self.session()?, &options.core, options.pause))
+        Ok(Finder { ahead: options.ahead, ..Finder::new(self.session()?, &options.core, options.pause) })
     }
 }
 

@@ -12,6 +12,7 @@ use crate::memory::{Access, KnownMemory, Value, View};
 use crate::model::{
     self, CallerStream, Error, Layout, Leaf, Order, Outline, Place, Result, Strides, Tree, bail,
 };
+use crate::session::MIN_LEAVES_TO_ASK_AHEAD;
 
 /// Where an array lies. It owns nothing.
 #[derive(Clone, Debug)]
@@ -210,6 +211,12 @@ impl<'a> Borrowed<'a> {
             bail!(InvalidArgument, "this call takes only dense arrays, with no strides");
         }
         self.check(access)
+    }
+
+    /// Whether checking it takes long enough for the keeper to answer meanwhile.
+    pub fn is_worth_asking_ahead(&self) -> bool {
+        (self.tree.as_ref())
+            .is_some_and(|tree| tree.outline().structure.array_count() >= MIN_LEAVES_TO_ASK_AHEAD)
     }
 
     /// With the array's own stream, if it has one.

@@ -76,6 +76,11 @@ fn attribute(attribute: CUpointer_attribute, address: usize) -> Option<u64> {
     Some(value)
 }
 
+fn device_pointer(gpu: &Gpu, address: usize) -> Option<usize> {
+    let _current = gpu.enter().ok()?;
+    attribute(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address).map(|address| address as usize)
+}
+
 impl Allocation {
     /// How many of `size_bytes` from `address` are memory. A VMM reservation can have holes.
     pub fn reach(&self, gpu: &Gpu, address: usize, size_bytes: usize) -> Result<usize> {
@@ -106,12 +111,12 @@ impl Allocation {
     }
 
     /// The address by which kernels of `gpu`'s primary context reach `address`, if they can.
+    #[inline]
     pub fn address_on(&self, gpu: &Gpu, address: usize) -> Option<usize> {
         if self.kind != MemoryKind::Pinned && self.context.is_none_or(|context| context == gpu.raw()) {
             return Some(address);
         }
-        let _current = gpu.enter().ok()?;
-        attribute(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address).map(|address| address as usize)
+        device_pointer(gpu, address)
     }
 
     /// Why this allocation can't be lent, if it can't.

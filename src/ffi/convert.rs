@@ -168,7 +168,7 @@ pub unsafe fn strided_array<'a>(
             "{what} has a reserved field that is not zero. Zero the struct before filling it"
         );
     }
-    let layout = Layout::new(element, order, Vec::from_iter(extents.iter().map(|&extent| extent as u64)))?;
+    let layout = Layout::of_extents(element, order, bytemuck::cast_slice(extents))?;
     let strides = match array.strides {
         strides if strides.is_null() || extents.is_empty() => None,
         strides if !strides.is_aligned() || !is_readable(strides as usize, size_of_val(extents)) => {

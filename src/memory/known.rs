@@ -29,6 +29,7 @@ impl KnownMemory {
         cuda::device(ordinal).map(|_| self.has_driver = Some(true))
     }
 
+    #[inline]
     pub(super) fn gpu(&mut self, ordinal: u32) -> Result<Gpu> {
         if let Some(gpu) = self.gpus.iter().find(|gpu| gpu.place() == Place::Gpu(ordinal)) {
             return Ok(gpu.clone());
@@ -51,6 +52,7 @@ impl KnownMemory {
     }
 
     /// The allocation of this GPU that holds all the bytes, if it has been inspected and no buffer lies in it.
+    #[inline]
     pub(super) fn plain_allocation(
         &mut self,
         ordinal: u32,

@@ -321,27 +321,30 @@ impl View {
     }
 
     /// Kernels, unlike copies, need aligned elements in memory of their own context.
+    #[inline]
     pub fn kernel_region(&self) -> Result<Region> {
+        let (address, size_bytes) = (self.array.address, self.size_bytes());
+        if size_bytes > 0 && address & (self.layout().element().part().size_bytes() - 1) != 0 {
+            return Err(self.unaligned());
+        }
+        let on_gpu = self.gpu.as_ref().zip(self.allocation.as_ref());
+        match on_gpu.map_or(Some(address), |(gpu, found)| found.address_on(gpu, address)) {
+            Some(address) => Ok(Region::new(self.array.place, address, size_bytes)),
+            None => Err(self.out_of_reach()),
+        }
+    }
+
+    #[cold]
+    fn unaligned(&self) -> Error {
         let (address, element) = (self.array.address, self.layout().element());
         let alignment = element.part().size_bytes();
-        if self.size_bytes() > 0 && address % alignment != 0 {
-            bail!(
-                BadPointer,
-                "{address:#x} is not aligned to {alignment} bytes, as {element} elements must be"
-            );
-        }
-        match self
-            .gpu
-            .as_ref()
-            .zip(self.allocation)
-            .map_or(Some(address), |(gpu, found)| found.address_on(gpu, address))
-        {
-            Some(address) => Ok(Region::new(self.array.place, address, self.size_bytes())),
-            None => bail!(
-                BadPointer,
-                "{address:#x} belongs to a context that the GPU's primary context can't reach"
-            ),
-        }
+        error!(BadPointer, "{address:#x} is not aligned to {alignment} bytes, as {element} elements must be")
+    }
+
+    #[cold]
+    fn out_of_reach(&self) -> Error {
+        let address = self.array.address;
+        error!(BadPointer, "{address:#x} belongs to a context that the GPU's primary context can't reach")
     }
 
     /// As one side of a copy whose other side is on `other`.

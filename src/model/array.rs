@@ -52,9 +52,17 @@ pub struct Layout {
 impl Layout {
     /// There may be up to 32 dimensions.
     pub fn new(element: Type, order: Order, shape: impl Into<Vec<u64>>) -> Result<Self> {
-        Self::checked(element, order, shape.into()[..].into())
+        Self::of_extents(element, order, &shape.into())
     }
 
+    /// The same, with no allocation for the usual shapes.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_extents(element: Type, order: Order, extents: &[u64]) -> Result<Self> {
+        Self::checked(element, order, extents.into())
+    }
+
+    #[inline]
     fn checked(element: Type, order: Order, shape: Shape) -> Result<Self> {
         if shape.len() > MAX_DIMENSIONS {
             bail!(Limit, "the array has {} dimensions, and the limit is {MAX_DIMENSIONS}", shape.len());

@@ -14,6 +14,7 @@ pub(super) enum Shape {
 }
 
 impl From<&[u64]> for Shape {
+    #[inline]
     fn from(extents: &[u64]) -> Self {
         match extents.len() {
             count @ ..=MAX_INLINE => {

@@ -36,15 +36,18 @@ impl SessionHandle {
 
     /// Whether the keeper that it last reached is known to have died. It does not wait.
     pub fn has_lost_keeper(&self) -> bool {
-        let own = lock(self.session.get()).clone();
-        own.is_some_and(|session| session.client.is_lost())
+        self.last_session().is_some_and(|session| session.client.is_lost())
+    }
+
+    /// The session that it last used, whose keeper may have died. It does not wait.
+    pub fn last_session(&self) -> Option<Arc<Session>> {
+        lock(self.session.get()).clone()
     }
 
     /// Starts the keeper if need be.
     pub fn get(&self) -> Result<Arc<Session>> {
         let is_usable = |session: &Arc<Session>| !session.client.is_lost();
-        let own = lock(self.session.get()).clone();
-        if let Some(session) = own.filter(is_usable) {
+        if let Some(session) = self.last_session().filter(is_usable) {
             return Ok(session);
         }
         let shared = || lock(SESSIONS.get()).get(&self.address).and_then(Weak::upgrade).filter(is_usable);

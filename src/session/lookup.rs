@@ -7,6 +7,7 @@
 use std::slice;
 use std::sync::Arc;
 
+use super::ahead::SearchAhead;
 use super::hold::Hold;
 use super::pause::{NamedTotal, Pause};
 use super::state::Session;
@@ -34,11 +35,13 @@ pub struct Finder<'a> {
     pub session: Arc<Session>,
     pub options: &'a Options,
     pub waiter: Waiter<'a>,
+    /// For the keys that the call will hold.
+    pub ahead: Option<&'a SearchAhead>,
 }
 
 impl<'a> Finder<'a> {
     pub fn new(session: Arc<Session>, options: &'a Options, pause: Option<&'a Pause>) -> Self {
-        Self { session, options, waiter: Waiter::new(pause) }
+        Self { session, options, waiter: Waiter::new(pause), ahead: None }
     }
 
     /// It holds nothing.
@@ -59,15 +62,36 @@ impl<'a> Finder<'a> {
         if !self.session.client.speaks_2() {
             return Ok(None);
         }
+        if let Some(hold) = self.held_ahead(keys)? {
+            return Ok(Some(hold));
+        }
         let wait =
             if self.options.wait == Wait::Never { Wait::Never } else { Wait::Milliseconds(EARLY_WAIT_MS) };
-        match self.session.client.ask(&Request::FindCopies(Search { wait, ..self.search(keys, true)? }))? {
+        let request = Request::FindCopies(Search { wait, ..self.search(keys, true)? });
+        self.copies_from(keys, self.session.client.ask(&request)?)
+    }
+
+    /// Begins to hold the keys, if they are all copies that are there.
+    pub fn search_ahead(&self, keys: &[Key]) -> Option<SearchAhead> {
+        SearchAhead::start(&self.session, Search { wait: Wait::Never, ..self.search(keys, true).ok()? })
+    }
+
+    fn held_ahead(&self, keys: &[Key]) -> Result<Option<Hold>> {
+        let reply = self.ahead.and_then(|ahead| ahead.take_reply(&self.session));
+        reply.map_or(Ok(None), |reply| self.copies_from(keys, reply?))
+    }
+
+    fn copies_from(&self, keys: &[Key], reply: Reply) -> Result<Option<Hold>> {
+        match reply {
             Reply::NotAllCopies | Reply::Missing { .. } => Ok(None),
             reply => self.interpret(keys, reply, true)?.arrays(keys).map(Some),
         }
     }
 
     pub fn hold_arrays(&mut self, keys: &[Key]) -> Result<Hold> {
+        if let Some(hold) = self.held_ahead(keys)? {
+            return Ok(hold);
+        }
         let reply = self.waiter.ask(&self.session, Request::Find(self.search(keys, true)?))?;
         self.interpret(keys, reply, true)?.arrays(keys)
     }

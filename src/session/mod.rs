@@ -1,6 +1,7 @@
 //! This process's part in a space: its connections to the keeper, its holds and its background thread.
 
 mod adoption;
+mod ahead;
 mod allocation;
 mod backlog;
 mod client;
@@ -24,6 +25,7 @@ mod sweeper;
 mod time_slice;
 mod waiter;
 
+pub use ahead::{MIN_LEAVES_TO_ASK_AHEAD, SearchAhead};
 pub use allocation::{MAX_SPARE_BYTES, check_host_allowed, prefers_host, unshareable};
 pub use backlog::Reservation;
 pub use client::KeeperClient;

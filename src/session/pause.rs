@@ -80,6 +80,10 @@ impl Pause {
         lock(self.call.get())
     }
 
+    pub(crate) fn has_paused_call(&self) -> bool {
+        self.call().timeout.is_some()
+    }
+
     /// Cancels a call that was pending, and that this one has not resumed.
     pub(super) fn cancel_other(&self) {
         let _outside_the_lock = self.call().paused.take();
@@ -113,10 +117,7 @@ impl Pause {
 impl Paused {
     /// Cancels the request, and undoes it if it was granted first.
     pub fn withdraw(&mut self) {
-        let Some(exchange) = self.exchange.take() else { return };
-        let client = &self.session.client;
-        client.abandon(exchange);
-        let _ = Patience::BRIEF.during(|| client.await_backlog());
+        self.exchange.take().into_iter().for_each(|exchange| self.session.client.withdraw(exchange));
     }
 }
 

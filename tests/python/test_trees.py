@@ -395,6 +395,20 @@ def test_an_out_that_repeats_the_last_is_filled_where_it_lies_now():
     gpuferry.release(ticket)
 
 
+def test_a_wide_out_that_is_refused_in_mid_walk_loses_nothing():
+    model = {f"layer{at}": np.full(3, at) for at in range(64)}
+    out = {key: np.zeros(3, int) for key in model}
+    for _ in range(3):
+        ticket = gpuferry.export_array(model, "model")
+        with pytest.raises(TypeError, match="last"):
+            gpuferry.export_array({**model, "last": object()}, "model")
+        with pytest.raises(TypeError, match="last"):
+            gpuferry.import_array(ticket, out={**out, "last": object()}, release=True)
+        gpuferry.sum([ticket, "model"], out=out, release=True)
+        assert all((out[key] == 2 * model[key]).all() for key in model)
+        assert gpuferry.list_exports() == []
+
+
 def test_each_leaf_of_one_gpu_allocation_is_checked():
     whole = Placed(np.zeros(12, "float32"), "cuda")
 

@@ -62,6 +62,7 @@ set(promises
     trees_options.cpp
     trees_refusals.cpp
     trees_totals.cpp
+    trees_wide.cpp
     waste.cpp
     watchdog.cpp)
 if(WIN32)

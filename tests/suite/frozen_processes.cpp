@@ -2,6 +2,7 @@
 #include "support/long_work.hpp"
 #include "support/prepared.hpp"
 #include "support/totals.hpp"
+#include "support/trees.hpp"
 
 #include <future>
 
@@ -80,6 +81,28 @@ PROMISE(read_that_timed_out_on_a_frozen_keeper_holds_and_releases_nothing, "host
   }
   SAME(get("state", {}, Options().flags(GPUFERRY_RELEASE)), counts);
   MUST(gpuferry_reclaim(buffer, Options().timeout(patience)));
+}
+
+PROMISE(calls_on_wide_trees_time_out_or_resume_on_a_frozen_keeper, "host sim") {
+  const Spec matrix{GPUFERRY_F32, {5, 64}};
+  const Array source(matrix, place()), target(matrix, place());
+  source.filled();
+  const Tree from = columns_of(source), to = columns_of(target);
+  const auto put_tree = [&](const Options &options) {
+    return gpuferry_export(space(), "model", from, options, nullptr);
+  };
+  const auto read = [&](const Options &options) {
+    return gpuferry_read(space(), "model", to, options.flags(GPUFERRY_RELEASE));
+  };
+  MUST(put_tree({}));
+  resume_across_a_freeze(put_tree);
+  {
+    const FrozenKeeper frozen;
+    REFUSED(read(Options().timeout(soon_over)), TIMEOUT, "paused");
+  }
+  resume_across_a_freeze(read);
+  SAME(target.values(), matrix);
+  EVENTUALLY(entry_count() == 0);
 }
 
 PROMISE(total_is_whole_after_calls_timed_out_on_a_frozen_keeper, "host sim") {

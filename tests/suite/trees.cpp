@@ -77,22 +77,6 @@ void check_wide_trees(int32_t from, uint32_t route) {
   CHECK(gpuferry_last_routes() == route);
 }
 
-// A list whose items are the columns of a matrix of F32.
-Tree columns_of(const Array &matrix) {
-  const gpuferry_array whole = matrix.view();
-  const Spec column{GPUFERRY_F32, {whole.shape[0]}};
-  Tree tree;
-  gpuferry_node node{};
-  node.kind = GPUFERRY_NODE_LIST;
-  MUST(tree.try_add(node));
-  node.kind = GPUFERRY_NODE_ARRAY;
-  for (int64_t at = 0; at < whole.shape[1]; ++at) {
-    node.array = column.at(static_cast<float *>(whole.data) + at * whole.shape[0], whole.device);
-    MUST(tree.try_add(node));
-  }
-  return tree;
-}
-
 } // namespace
 
 PROMISE(random_trees_travel_and_combine_leaf_by_leaf, "host sim gpu") {

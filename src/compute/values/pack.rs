@@ -132,6 +132,7 @@ unsafe fn fetch(gpu: &Gpu, target: Region, view: &View, layout: &Layout, fence: 
 }
 
 /// For a view that is not empty.
+#[inline]
 pub(super) fn placed(view: &View) -> Result<Placed> {
     Ok(match view.is_dense() {
         true => Placed::Dense(view.kernel_region()?, view.layout().order()),
@@ -140,6 +141,7 @@ pub(super) fn placed(view: &View) -> Result<Placed> {
 }
 
 /// The CPU copies bytes, which need no alignment.
+#[inline]
 pub(super) fn placed_for_copy(view: &View) -> Result<Placed> {
     match view.is_dense() && view.gpu.is_none() {
         true => Ok(Placed::Dense(view.region(), view.layout().order())),

@@ -221,6 +221,16 @@ impl<A> Tree<A> {
         )
     }
 
+    /// As [`map`](Self::map), for a binding that has compared the arrays already.
+    ///
+    /// # Safety
+    /// Each is described as the one in whose place it comes.
+    #[doc(hidden)]
+    pub unsafe fn with_arrays_alike<B>(&self, arrays: Vec<B>) -> Tree<B> {
+        assert_eq!(arrays.len(), self.arrays.len());
+        Tree { outline: self.outline.clone(), arrays, text_bytes: self.text_bytes }
+    }
+
     /// Its arrays and numbers, in the order of their nodes.
     pub fn into_arrays(self) -> Vec<A> {
         self.arrays

@@ -454,3 +454,18 @@ Contents plain_tree_fold(int32_t op, const std::vector<Leaves> &trees, const std
     return is_integer && keeps_type ? converted(result, type) : result;
   });
 }
+
+Tree columns_of(const Array &matrix) {
+  const gpuferry_array whole = matrix.view();
+  const Spec column{GPUFERRY_F32, {whole.shape[0]}};
+  Tree tree;
+  gpuferry_node node{};
+  node.kind = GPUFERRY_NODE_LIST;
+  MUST(tree.try_add(node));
+  node.kind = GPUFERRY_NODE_ARRAY;
+  for (int64_t at = 0; at < whole.shape[1]; ++at) {
+    node.array = column.at(static_cast<float *>(whole.data) + at * whole.shape[0], whole.device);
+    MUST(tree.try_add(node));
+  }
+  return tree;
+}

@@ -100,6 +100,9 @@ void same_tree(const Contents &actual, const Contents &expected, const char *wha
 Leaves random_leaves(uint64_t seed, uint64_t variant);
 void scatter(Leaves &leaves, uint64_t seed); // changes only what a target is free to choose
 
+// A list whose items are the columns of a matrix of F32.
+Tree columns_of(const Array &matrix);
+
 // A small model, with a counter and a mask on its GPU, and a number and text on the host.
 Leaves model_leaves(uint64_t seed);
 
