@@ -22,20 +22,22 @@ def rows_of(results: Results, model: str) -> dict[str, Row]:
     return {row["name"]: row for row in results["parts"].get(PART, []) if row["model"] == model}
 
 
-def near_flat(rows: dict[str, Row], limit: float) -> tuple[str, bool]:
-    ratio = median(rows["tree"]) / median(rows["flat"])
+def near_flat(rows: dict[str, Row], way: str, limit: float) -> tuple[str, bool]:
+    ratio = median(rows[way]) / median(rows["flat"])
     return f"{ratio:.2f}x", ratio <= limit
 
 
 def judge(results: Results) -> list[Target]:
     return [
         judged(
-            f"Python, {model} model: within {limit}x of a flat buffer",
+            f"Python, {model} model by {key}: within {limit}x of a flat buffer",
             near_flat,
             rows_of(results, model),
+            way,
             limit,
         )
         for model, limit in LIMITS.items()
+        for key, way in (("ticket", "tree"), ("name", "tree_by_name"))
         if PART in results["parts"]
     ]
 
