@@ -85,7 +85,7 @@ impl<'py> Borrower<'py> {
             && let Some(space) = self.reads_from.take()
         {
             let stream = self.stream;
-            self.slice = detached(py, || Ok(space.ask_ahead(ordinal, &stream.on(Options::new()))))?;
+            self.slice = detached(py, || Ok(space.ask_slice_ahead(ordinal, &stream.on(Options::new()))))?;
         }
         Ok(())
     }

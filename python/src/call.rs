@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use gpuferry::unstable::{guard, respell_types, status_name};
+use gpuferry::unstable::{RequestAhead, guard, respell_types, status_name};
 use gpuferry::{Error, Options, Pause, Status};
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
@@ -129,6 +129,19 @@ pub fn waiting<T: Send>(
             return Err(interrupt.into());
         }
     }
+}
+
+/// Runs a call for which a request may have been sent ahead. After a failure, undoing that waits for the keeper.
+pub fn with_request_ahead<T>(
+    py: Python,
+    ahead: Option<RequestAhead>,
+    work: impl FnOnce(Option<&RequestAhead>) -> Outcome<T>,
+) -> Outcome<T> {
+    let outcome = work(ahead.as_ref());
+    if outcome.is_err() && ahead.is_some() {
+        py.detach(|| drop(ahead));
+    }
+    outcome
 }
 
 thread_local! {

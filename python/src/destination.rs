@@ -111,7 +111,7 @@ impl<'py> Reading<'_, 'py> {
         Ok(Self { space, options: stream.on(options), destination, has_device, has_order, releases, stream })
     }
 
-    /// To be called before anything is held or begun, since it may refuse.
+    /// To be called before anything is held or begun that could stop another process, since it may refuse.
     pub fn borrow_out(&mut self) -> Outcome<Option<Out<'py>>> {
         self.borrow_out_by(Borrower::new(self.stream, true))
     }

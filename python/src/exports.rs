@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arguments::{self, Any, Flag, Given, LIFETIMES, OPERATIONS, ORDERS, Stream, word_for};
-use crate::call::{Failure, Outcome, named, waiting};
+use crate::call::{Failure, Outcome, named, waiting, with_request_ahead};
 use crate::callback::{call, python};
 use crate::dtypes::name_of;
 use crate::give::{self, Sparse};
@@ -30,15 +30,15 @@ pub fn export_array(
 ) -> PyResult<String> {
     let py = x.py();
     named(py, "export_array", || {
-        let (options, space) = (arguments::making(replace, lifetime)?, arguments::space(py, space)?);
-        if take::is_worth_asking_ahead(x) {
-            space.expect_export();
-        }
-        let value = Taken::source(x, Stream::new(stream)?)?;
-        let name = arguments::optional_text(name, "the name")?;
-        let (source, options) = (value.sources()?, value.stream().on(options));
-        waiting(py, options, |options| space.export(name, source.as_source(), options))
-            .map(|ticket| ticket.to_string())
+        let options = arguments::making(replace, lifetime)?;
+        let asked = take::is_worth_asking_ahead(x).then(|| arguments::space(py, space)).transpose()?;
+        with_request_ahead(py, asked.and_then(|space| space.sync_ahead(&options)), |ahead| {
+            let value = Taken::source(x, Stream::new(stream)?)?;
+            let (space, name) = (arguments::space(py, space)?, arguments::optional_text(name, "the name")?);
+            let (source, options) = (value.sources()?, value.stream().on(options.asked_ahead(ahead)));
+            waiting(py, options, |options| space.export(name, source.as_source(), options))
+                .map(|ticket| ticket.to_string())
+        })
     })
 }
 

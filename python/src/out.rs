@@ -23,7 +23,7 @@ pub struct Out<'py> {
 }
 
 impl<'py> Out<'py> {
-    /// To be called before anything is held or begun, since it may refuse.
+    /// To be called before anything is held or begun that could stop another process, since it may refuse.
     pub fn new(given: &Any<'py>, stream: Stream) -> Outcome<Self> {
         Self::borrowed_by(given, Borrower::new(stream, true))
     }

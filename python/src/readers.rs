@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 use crate::arguments::{self, Any, Flag, Given};
 use crate::array::Array;
 use crate::borrow::Borrower;
-use crate::call::{Outcome, detached, invalid, named, waiting};
+use crate::call::{Outcome, detached, invalid, named, waiting, with_request_ahead};
 use crate::destination::{Destination, Reading, Ready};
 use crate::give;
 use crate::memory::{Owner, Value};
@@ -42,7 +42,12 @@ pub fn read<'py>(py: Python<'py>, query: Query, reading: Reading<'_, 'py>) -> Ou
     let asks_ahead =
         matches!(&reading.destination, Destination::Out(out) if take::is_worth_asking_ahead(out));
     let ahead = asks_ahead.then(|| reading.space.search_ahead(query, &reading.options)).flatten();
-    let mut reading = Reading { options: reading.options.searched_ahead(ahead.as_ref()), ..reading };
+    with_request_ahead(py, ahead, |ahead| {
+        walk_and_read(py, query, Reading { options: reading.options.asked_ahead(ahead), ..reading })
+    })
+}
+
+fn walk_and_read<'py>(py: Python<'py>, query: Query, mut reading: Reading<'_, 'py>) -> Outcome<Any<'py>> {
     let mut borrower = Borrower::new(reading.stream, true);
     if matches!(query, Query::Array(_) | Query::Reduce(..) | Query::Concat(..)) {
         borrower.reads_from = Some(reading.space.clone());

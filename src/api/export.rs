@@ -14,7 +14,7 @@ use crate::memory::{Backing, CopySide, Pinning, Slot, Value, View};
 use crate::model::{
     self, GPU_PART, HOST_PART, Key, Outline, Place, Ranges, Result, Route, Routes, Ticket, bail,
 };
-use crate::session::{Content, Handover, Pause, Session, SharedOutline, Slots};
+use crate::session::{Content, Handover, RequestAhead, Session, SharedOutline, Slots};
 use crate::transfer::copy_regions;
 
 impl Space {
@@ -29,9 +29,9 @@ impl Space {
         let source = source.into();
         options.run("export", || {
             begin_on(source.0.options(&options.core).stream)?;
-            if source.0.is_worth_asking_ahead() && !options.pause.is_some_and(Pause::has_paused_call) {
-                self.expect_export();
-            }
+            let asks_ahead = options.ahead.is_none() && source.0.is_worth_asking_ahead();
+            let own = asks_ahead.then(|| self.sync_ahead(options)).flatten();
+            let ahead = options.ahead.or(own.as_ref());
             let (pause, options, source) =
                 (options.pause, source.0.options(&options.core), source.check_value()?);
             let handover = Handover::new(pause, ("export", name, source.shapes()));
@@ -42,8 +42,9 @@ impl Space {
             if options.writable {
                 bail!(InvalidArgument, "a copy can't be WRITABLE: only an allocated buffer can");
             }
-            let (ticket, routes) =
-                export_copy(&self.session()?, name, &source, Content::Copy, &options, handover)?;
+            let session = self.session()?;
+            ahead.map(|ahead| session.finish_sync(ahead)).transpose()?;
+            let (ticket, routes) = export_copy(&session, name, &source, Content::Copy, &options, handover)?;
             remember_routes(routes);
             Ok(ticket)
         })
@@ -52,8 +53,8 @@ impl Space {
     /// For a binding that has yet to walk a large tree to export. The keeper then says meanwhile which room is free.
     /// It never waits.
     #[doc(hidden)]
-    pub fn expect_export(&self) {
-        self.handle.last_session().inspect(|session| session.client.sync_ahead());
+    pub fn sync_ahead(&self, options: &Options) -> Option<RequestAhead> {
+        self.session_to_ask_ahead(options)?.sync_ahead()
     }
 }
 

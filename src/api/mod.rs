@@ -65,6 +65,6 @@ pub mod unstable {
     pub(crate) use crate::model::{bail, error};
     pub use crate::os::logger::start_log;
     pub use crate::os::{Uninherited, describe_system, is_readable, loan_obstacle};
-    pub use crate::session::{MIN_LEAVES_TO_ASK_AHEAD, SearchAhead, SliceAhead};
+    pub use crate::session::{MIN_LEAVES_TO_ASK_AHEAD, RequestAhead, SliceAhead};
     pub use crate::transfer::Stay;
 }

@@ -10,7 +10,7 @@ use crate::model::{
     self, Arithmetic, ArithmeticExtension, CallerStream, Description, Layout, Lifetime, Op, Order, Outline,
     Place, Recipe, Routes, Slice, Step, Ticket, Tiling, Tree, Type, Wait,
 };
-use crate::session::{Pause, SearchAhead, patiently};
+use crate::session::{Pause, RequestAhead, patiently};
 
 /// The options of a call. Each call reads those that concern it.
 ///
@@ -23,7 +23,7 @@ use crate::session::{Pause, SearchAhead, patiently};
 pub struct Options<'a> {
     pub(super) core: model::Options,
     pub(super) pause: Option<&'a Pause>,
-    pub(super) ahead: Option<&'a SearchAhead>,
+    pub(super) ahead: Option<&'a RequestAhead>,
     pub(super) placement: Placement,
     pub(super) read: ReadOptions<'a>,
     pub(super) group: GroupOptions,
@@ -299,9 +299,9 @@ impl<'a> Options<'a> {
         Self { pause: Some(pause), ..self }
     }
 
-    /// Gives a read what [`Space::search_ahead`](crate::Space::search_ahead) began for its query.
+    /// Gives a read or an export the request that was sent ahead for it.
     #[doc(hidden)]
-    pub fn searched_ahead(self, ahead: Option<&'a SearchAhead>) -> Self {
+    pub fn asked_ahead(self, ahead: Option<&'a RequestAhead>) -> Self {
         Self { ahead, ..self }
     }
 

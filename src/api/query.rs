@@ -138,7 +138,7 @@ impl<'a> Query<'a> {
         Ok(Planned { ticket: hold.session.ticket(total), hold, plan, came_from_gpu, count })
     }
 
-    /// Refuses bad options before anything is waited for.
+    /// Refuses bad options before any source is waited for.
     pub(super) fn check(self, given: &Options) -> Result<()> {
         match self {
             Query::Reduce(op, keys) if !given.folds_plainly(op) => {

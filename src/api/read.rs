@@ -11,7 +11,7 @@ use super::views::Target;
 use crate::cuda::{self, Fence, Gpu, Stream, refuse_capturing_stream, trim_result_cache};
 use crate::model::{Description, Key, Layout, Place, Result, Status, Ticket, Tree, bail};
 use crate::os::sync::lock;
-use crate::session::{Finder, Pause, SearchAhead, SliceAhead, patiently};
+use crate::session::{Finder, RequestAhead, SliceAhead, patiently};
 
 /// A read that is prepared: its sources are found and held, and its result's type and shape are known.
 /// Fill a target, and then commit. Dropping it without that leaves the space as it was.
@@ -52,7 +52,7 @@ impl Space {
                 begin_on(stream)?;
                 let asks_ahead = options.ahead.is_none() && target.0.is_worth_asking_ahead();
                 let ahead = asks_ahead.then(|| self.search_ahead(query, options)).flatten();
-                let options = &options.searched_ahead(options.ahead.or(ahead.as_ref()));
+                let options = &options.asked_ahead(options.ahead.or(ahead.as_ref()));
                 let target = &target.check_value()?;
                 if let Some(array) =
                     target.plain_array().filter(|_| !matches!(query, Query::Array(_) | Query::Take(_)))
@@ -80,18 +80,16 @@ impl Space {
     /// For a binding that has yet to walk a large tree to read into. The keeper then finds the sources meanwhile.
     /// It never waits.
     #[doc(hidden)]
-    pub fn search_ahead(&self, query: Query, options: &Options) -> Option<SearchAhead> {
+    pub fn search_ahead(&self, query: Query, options: &Options) -> Option<RequestAhead> {
         let (Query::Array(_) | Query::Reduce(..) | Query::Concat(..)) = query else { return None };
-        // A call that is resumed has its request with the keeper.
-        let session =
-            self.handle.last_session().filter(|_| !options.pause.is_some_and(Pause::has_paused_call))?;
+        let session = self.session_to_ask_ahead(options)?;
         Finder::new(session, &options.core, None).search_ahead(query.keys().ok()?)
     }
 
     /// For a binding that has yet to walk a tree to [`read`](Self::read) into, which has an array on this GPU.
     /// The time slice then comes meanwhile.
     #[doc(hidden)]
-    pub fn ask_ahead(&self, ordinal: u32, options: &Options) -> Option<SliceAhead> {
+    pub fn ask_slice_ahead(&self, ordinal: u32, options: &Options) -> Option<SliceAhead> {
         refuse_capturing_stream(options.core.stream).ok()?;
         self.early_slices.ask_ahead(&Gpu::already_open(cuda::device(ordinal).ok()?)?)
     }

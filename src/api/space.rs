@@ -8,7 +8,7 @@ use crate::ipc::SpaceAddress;
 use crate::ipc::patience::{Patience, is_given_up};
 use crate::model::{Key, Result, Status};
 use crate::os::Uninherited;
-use crate::session::{EarlySlices, KeeperClient, Session, SessionHandle};
+use crate::session::{EarlySlices, KeeperClient, Pause, Session, SessionHandle};
 
 /// One user's table of exports on one machine. Threads may share it, and it outlives a fork and a lost keeper.
 pub struct Space {
@@ -75,5 +75,10 @@ impl Space {
 
     pub(super) fn session(&self) -> Result<Arc<Session>> {
         self.handle.get()
+    }
+
+    /// A call that is resumed has its request with the keeper already.
+    pub(super) fn session_to_ask_ahead(&self, options: &Options) -> Option<Arc<Session>> {
+        self.handle.last_session().filter(|_| !options.pause.is_some_and(Pause::has_paused_call))
     }
 }

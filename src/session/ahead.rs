@@ -1,59 +1,67 @@
 //! Asking the keeper before a tree is looked through, which takes about as long as the keeper does to wake.
 //!
-//! Nothing here waits or fails. If a request can't be sent at once, the call makes it in its own time.
+//! Sending never waits or fails. If a request can't be sent at once, the call makes it in its own time.
 
 use std::sync::{Arc, Mutex};
 
-use super::client::KeeperClient;
 use super::exchange::Exchange;
 use super::state::Session;
-use crate::ipc::{Reply, Request, Search};
+use crate::ipc::{Reply, Request};
 use crate::model::Result;
+use crate::os::Uninherited;
 use crate::os::sync::lock;
 
 /// A smaller tree is looked through too quickly to hide a request behind.
 pub const MIN_LEAVES_TO_ASK_AHEAD: usize = 32;
 
-/// A search for exported copies that is under way. Dropping it lets go of what no call has taken.
-pub struct SearchAhead {
+/// A request whose reply a call has yet to take. If none does, dropping it waits for the keeper to undo it.
+pub struct RequestAhead(Uninherited<Sent>);
+
+struct Sent {
     session: Arc<Session>,
     exchange: Mutex<Option<Exchange>>,
 }
 
-impl SearchAhead {
-    /// Holding copies stops nobody, so the search may come before the caller's work and the target's checks.
-    pub(super) fn start(session: &Arc<Session>, search: Search) -> Option<Self> {
-        let exchange = session.client.start_at_once(&Request::FindCopies(search))?;
-        Some(Self { session: session.clone(), exchange: Some(exchange).into() })
+impl RequestAhead {
+    pub(super) fn send(session: &Arc<Session>, request: &Request) -> Option<Self> {
+        let client = &session.client;
+        if !client.speaks_2() || client.is_lost() || client.has_backlog() {
+            return None;
+        }
+        let connection = lock(&client.idle).pop()?;
+        let exchange = Some(client.send(connection, request, None)).into();
+        Some(Self(Uninherited::new(Sent { session: session.clone(), exchange })))
     }
 
     /// Only the first call gets it, and only from the keeper that it would have asked.
     pub(super) fn take_reply(&self, session: &Arc<Session>) -> Option<Result<Reply>> {
-        let exchange = lock(&self.exchange).take_if(|_| Arc::ptr_eq(&self.session, session))?;
+        let sent = self.0.get().filter(|sent| Arc::ptr_eq(&sent.session, session))?;
+        let exchange = lock(&sent.exchange).take()?;
         Some(session.client.complete(exchange).map(|(reply, _)| reply))
     }
 }
 
-impl Drop for SearchAhead {
+impl Drop for Sent {
     fn drop(&mut self) {
-        let exchange = lock(&self.exchange).take();
-        exchange.into_iter().for_each(|exchange| self.session.client.withdraw(exchange));
+        let Some(exchange) = lock(&self.exchange).take() else { return };
+        self.session.client.withdraw(exchange);
+        self.session.free(&self.session.client.take_freed());
     }
 }
 
-impl KeeperClient {
-    /// Asks which slots are free. The reply joins the backlog, which the next request waits for.
-    /// An export that has room already still finds the keeper awake.
-    pub fn sync_ahead(&self) {
-        let exchange = self.start_at_once(&Request::SyncBlocks { retired: Vec::new(), mapped: Vec::new() });
-        lock(&self.backlog).abandoned.extend(exchange);
+impl Session {
+    /// Asks which slots are free. An export that has room already still gains, by finding the keeper awake.
+    pub fn sync_ahead(self: &Arc<Self>) -> Option<RequestAhead> {
+        RequestAhead::send(self, &Request::SyncBlocks { retired: Vec::new(), mapped: Vec::new() })
     }
 
-    fn start_at_once(&self, request: &Request) -> Option<Exchange> {
-        if !self.speaks_2() || self.is_lost() || self.has_backlog() {
-            return None;
+    /// Returns those slots to the pool.
+    pub fn finish_sync(self: &Arc<Self>, ahead: &RequestAhead) -> Result<()> {
+        match ahead.take_reply(self).transpose()? {
+            Some(Reply::BlocksSynced { freed, .. }) => self.free(&freed),
+            Some(other) => return Err(other.unexpected()),
+            None => {}
         }
-        let connection = lock(&self.idle).pop()?;
-        Some(self.send(connection, request, None))
+        Ok(())
     }
 }

@@ -28,15 +28,6 @@ impl Session {
         if let Some(slot) = self.reuse(backing, size_bytes)? {
             return Ok(Some(slot));
         }
-        // The keeper may have been asked ahead.
-        self.client.await_backlog()?;
-        let freed = self.client.take_freed();
-        self.free(&freed);
-        if !freed.is_empty()
-            && let Some(slot) = self.reuse(backing, size_bytes)?
-        {
-            return Ok(Some(slot));
-        }
         self.sync_blocks(Vec::new(), Vec::new())?;
         self.reuse(backing, size_bytes)
     }

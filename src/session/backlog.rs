@@ -11,7 +11,7 @@
 //! - A process that gives up an addition between its start and its fold, and exits before the keeper wakes, counts as
 //!   one that died in mid-fold.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::client::KeeperClient;
 use super::exchange::Exchange;
@@ -20,9 +20,8 @@ use crate::ipc::{Connection, Reply, Request, Tag};
 use crate::model::{Result, Status};
 use crate::os::sync::lock;
 
-/// If another has the backlog, a thread looks again after as long as that has had it, within these bounds.
-const SOONEST_RETRY: Duration = Duration::from_micros(20);
-const LATEST_RETRY: Duration = Duration::from_millis(2);
+/// How often a thread looks again, if another has the backlog.
+const RETRY: Duration = Duration::from_millis(2);
 
 /// A connection that is set aside. It must be used, since the keeper takes a closed one for a death.
 pub struct Reservation<'a> {
@@ -70,7 +69,7 @@ impl KeeperClient {
     /// The same for clean-up, which waits only briefly for a silent keeper, and only once.
     pub fn give_back(&self, request: Request) {
         let mut backlog = lock(&self.backlog);
-        if backlog.taken_at.is_some() || !backlog.abandoned.is_empty() {
+        if backlog.is_taken || !backlog.abandoned.is_empty() {
             return backlog.deferred.push(request);
         }
         drop(backlog);
@@ -85,7 +84,7 @@ impl KeeperClient {
 
     pub(super) fn has_backlog(&self) -> bool {
         let backlog = lock(&self.backlog);
-        backlog.taken_at.is_some() || !backlog.abandoned.is_empty() || !backlog.deferred.is_empty()
+        backlog.is_taken || !backlog.abandoned.is_empty() || !backlog.deferred.is_empty()
     }
 
     /// A new request must not overtake those, nor may requests pile up before a paused keeper.
@@ -99,9 +98,9 @@ impl KeeperClient {
     /// Goes on for about `slice`, and says whether nothing waits for the keeper any more.
     pub fn work_on_backlog(&self, slice: Duration) -> bool {
         let mut backlog = lock(&self.backlog);
-        if let Some(taken_at) = backlog.taken_at {
+        if backlog.is_taken {
             drop(backlog);
-            std::thread::sleep(slice.min(taken_at.elapsed().clamp(SOONEST_RETRY, LATEST_RETRY)));
+            std::thread::sleep(slice.min(RETRY));
             return false;
         }
         if backlog.abandoned.is_empty() && backlog.deferred.is_empty() {
@@ -109,7 +108,7 @@ impl KeeperClient {
         }
         let (mut exchanges, mut requests) =
             (std::mem::take(&mut backlog.abandoned), std::mem::take(&mut backlog.deferred));
-        backlog.taken_at = Some(Instant::now());
+        backlog.is_taken = true;
         drop(backlog);
 
         let (mut freed, mut is_silent) = (Vec::new(), false);
@@ -137,7 +136,7 @@ impl KeeperClient {
             }
         }
         let mut backlog = lock(&self.backlog);
-        backlog.taken_at = None;
+        backlog.is_taken = false;
         backlog.abandoned.append(&mut exchanges);
         backlog.deferred.splice(..0, requests);
         backlog.freed.append(&mut freed);

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
-use std::time::Instant;
 
 use super::exchange::Exchange;
 use crate::ipc::patience::{GRACE, Silence};
@@ -41,14 +40,14 @@ pub struct KeeperClient {
 /// What a silent keeper, or a lack of connections, has left undone.
 #[derive(Default)]
 pub(super) struct Backlog {
-    /// No caller waits for them, so what they grant must be undone.
+    /// Their callers have given up, so what they grant must be undone.
     pub abandoned: Vec<Exchange>,
     /// They give something back, and could not be sent.
     pub deferred: Vec<Request>,
     /// Slots that replies to those have freed.
     pub freed: Vec<Tag>,
-    /// When a thread took them out to work on them, if it still has them.
-    pub taken_at: Option<Instant>,
+    /// Whether a thread has taken them out to work on them.
+    pub is_taken: bool,
 }
 
 impl KeeperClient {

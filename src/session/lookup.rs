@@ -7,7 +7,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use super::ahead::SearchAhead;
+use super::ahead::RequestAhead;
 use super::hold::Hold;
 use super::pause::{NamedTotal, Pause};
 use super::state::Session;
@@ -36,7 +36,7 @@ pub struct Finder<'a> {
     pub options: &'a Options,
     pub waiter: Waiter<'a>,
     /// For the keys that the call will hold.
-    pub ahead: Option<&'a SearchAhead>,
+    pub ahead: Option<&'a RequestAhead>,
 }
 
 impl<'a> Finder<'a> {
@@ -71,9 +71,11 @@ impl<'a> Finder<'a> {
         self.copies_from(keys, self.session.client.ask(&request)?)
     }
 
-    /// Begins to hold the keys, if they are all copies that are there.
-    pub fn search_ahead(&self, keys: &[Key]) -> Option<SearchAhead> {
-        SearchAhead::start(&self.session, Search { wait: Wait::Never, ..self.search(keys, true).ok()? })
+    /// Begins to hold the keys, if they are all copies that are there. That stops nobody, so it may come before
+    /// the caller's work and the target's checks.
+    pub fn search_ahead(&self, keys: &[Key]) -> Option<RequestAhead> {
+        let search = Search { wait: Wait::Never, ..self.search(keys, true).ok()? };
+        RequestAhead::send(&self.session, &Request::FindCopies(search))
     }
 
     fn held_ahead(&self, keys: &[Key]) -> Result<Option<Hold>> {

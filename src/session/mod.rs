@@ -25,7 +25,7 @@ mod sweeper;
 mod time_slice;
 mod waiter;
 
-pub use ahead::{MIN_LEAVES_TO_ASK_AHEAD, SearchAhead};
+pub use ahead::{MIN_LEAVES_TO_ASK_AHEAD, RequestAhead};
 pub use allocation::{MAX_SPARE_BYTES, check_host_allowed, prefers_host, unshareable};
 pub use backlog::Reservation;
 pub use client::KeeperClient;

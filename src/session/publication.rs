@@ -88,7 +88,7 @@ impl<'a> Handover<'a> {
             (exchange.grant.clone(), session.client.conclude(exchange).map(|(reply, _)| reply));
         // A lost keeper may have passed the slot on first.
         if !reply.as_ref().is_err_and(|cause| cause.status == Status::KeeperLost) {
-            session.free(&[grant.freed(reply.as_ref().ok()), session.client.take_freed()].concat());
+            session.free(&grant.freed(reply.as_ref().ok()));
         }
         reply
     }

@@ -38,6 +38,23 @@ PROMISE(wide_target_that_is_refused_leaves_nothing_held_or_released, "sim") {
   CHECK(mapped_blocks() <= 2); // one block, for its exporter and for its reader
 }
 
+PROMISE(wide_source_that_is_refused_holds_up_nothing_later, "host sim") {
+  const Array source(matrix, place());
+  const Tree tree = columns_of(source);
+  const auto refuse = [&] {
+    REFUSED(gpuferry_export(space(), "model", tree, writable, nullptr), INVALID_ARGUMENT, "WRITABLE");
+  };
+  const Buffer buffer = Buffer::allocate(matrix);
+  Buffer imported = Buffer::import(buffer.publish("state"), place(), releasing);
+  refuse();
+  MUST(imported.close());
+  MUST(gpuferry_reclaim(buffer, nullptr));
+  refuse();
+  kill_process(the_keeper());
+  put_columns(matrix, "model");
+  SAME(read_columns("model", releasing), matrix);
+}
+
 PROMISE(wide_target_waits_for_a_late_name_and_reads_a_published_buffer, "host sim gpu") {
   const Array target(matrix, place());
   REFUSED(gpuferry_read(space(), "model", columns_of(target), nullptr), NOT_FOUND, "model");
