@@ -12,6 +12,7 @@ use super::clock::{Deadline, pause};
 use super::id::ClusterId;
 use super::nccl;
 use super::nccl::{Code, Config, Nccl};
+use super::stragglers::await_at_exit;
 use super::thread::NcclThread;
 use super::version::Version;
 use crate::cuda::{DeviceMemory, Gpu, Pinned, Stream};
@@ -288,7 +289,10 @@ impl Drop for Communicator {
         });
         match given_back.recv_timeout(END_PATIENCE) {
             Ok(resources) => drop(ManuallyDrop::into_inner(resources)),
-            Err(_) => log::warn!("NCCL has not let go of rank {}, whose memory stays allocated", self.rank),
+            Err(_) => {
+                log::warn!("NCCL has not let go of rank {}, whose memory stays allocated", self.rank);
+                await_at_exit(given_back);
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ mod member;
 mod nccl;
 mod plan;
 mod round;
+mod stragglers;
 mod thread;
 mod version;
 mod vote;

@@ -197,6 +197,17 @@ PROMISE(a_call_ends_even_if_nccl_never_finishes_aborting, "sim slow") {
 }
 
 // The simulated NCCL ends the process if it is ended with no context, where the real one makes one on GPU 0.
+PROMISE(an_exit_waits_for_nccl_to_end_a_closed_cluster, "sim slow") {
+  Worker rank(Environment{{"GPUFERRY_SIM_NCCL_END_DELAY_MS", "6000"}});
+  rank.call(+[] {
+    [[maybe_unused]] const MeantToLeak what_nccl_may_still_use;
+    join_cluster(new_cluster_id(), 0, 1);
+    close_cluster();
+  });
+  rank.leave();
+  CHECK(count_calls(rank.pid(), "ncclCommEnd") == 1);
+}
+
 PROMISE(closing_ends_nccl_in_its_context_or_not_at_all, "sim") {
   const auto ended_after_failing = [](const std::string &entries) {
     join_cluster(new_cluster_id(), 0, 1);

@@ -47,7 +47,7 @@ pub fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<
     Some(value.unwrap_or_else(|| die(format_args!("GPUFERRY_SIM_{name} can't be {text:?}"))))
 }
 
-fn plain<T: FromStr>(text: &str) -> Option<T> {
+pub fn plain<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 

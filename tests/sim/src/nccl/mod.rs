@@ -220,6 +220,8 @@ extern "C" fn ncclCommFinalize(handle: Handle) -> Code {
 }
 
 fn end(handle: Handle, is_abort: bool) -> Code {
+    let delay_ms = variable("NCCL_END_DELAY_MS", crate::settings::plain).unwrap_or(0);
+    std::thread::sleep(std::time::Duration::from_millis(delay_ms));
     let (communicator, mut lacks_context) = (communicator(handle), false);
     call("ncclCommEnd", |driver| driver.contexts.current().map(drop).inspect_err(|_| lacks_context = true));
     if lacks_context {
