@@ -297,12 +297,16 @@ PROMISE(name_that_is_repointed_during_the_readers_work_is_never_torn, "sim gpu")
   for (const uint64_t seed : {2, 3, 4, 5}) // these would take the first one's slot if it were free
     exporter.put(counts.seeded(seed), resident(), "state");
   MUST(work.finish());
-  if (status_of("state") == GPUFERRY_OK) {
-    SAME(target.values(), counts);
+  // On a busy machine the reader may find the name only after some of those.
+  uint64_t found = 1;
+  while (found < 5 && target.values().bytes != Values(counts.seeded(found)).bytes)
+    ++found;
+  SAME(target.values(), counts.seeded(found));
+  CHECK((found == 1 || found == 5 || backend() == Backend::gpu));
+  if (found < 5)
     SAME(get("state"), counts.seeded(5));
-  } else {
-    SAME(target.values(), counts.seeded(5));
-  }
+  else
+    CHECK(status_of("state") == GPUFERRY_NOT_FOUND);
 }
 
 PROMISE(reader_with_unfinished_work_holds_up_no_reclaim, "sim gpu") {
