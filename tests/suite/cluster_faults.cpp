@@ -196,7 +196,6 @@ PROMISE(a_call_ends_even_if_nccl_never_finishes_aborting, "sim slow") {
   ranks.run(close_cluster);
 }
 
-// The simulated NCCL ends the process if it is ended with no context, where the real one makes one on GPU 0.
 PROMISE(an_exit_waits_for_nccl_to_end_a_closed_cluster, "sim slow") {
   Worker rank(Environment{{"GPUFERRY_SIM_NCCL_END_DELAY_MS", "6000"}});
   rank.call(+[] {
@@ -208,6 +207,7 @@ PROMISE(an_exit_waits_for_nccl_to_end_a_closed_cluster, "sim slow") {
   CHECK(count_calls(rank.pid(), "ncclCommEnd") == 1);
 }
 
+// The simulated NCCL ends the process if it is ended with no context, where the real one makes one on GPU 0.
 PROMISE(closing_ends_nccl_in_its_context_or_not_at_all, "sim") {
   const auto ended_after_failing = [](const std::string &entries) {
     join_cluster(new_cluster_id(), 0, 1);
