@@ -17,7 +17,7 @@ PROMISE(exporting_loop_takes_one_spare_slot_and_no_more, "sim") {
         spec);
   }
   // A slow round lets an idle block go back, so those that were given up don't count.
-  CHECK(count_calls(own_pid(), "cuMemMap") - count_calls(own_pid(), "cuMemUnmap") <= 2);
+  CHECK(mapped_blocks(own_pid()) <= 2);
   CHECK(count_calls(own_pid(), "cuMemCreate") >= 2);
 }
 

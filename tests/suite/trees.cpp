@@ -291,15 +291,7 @@ PROMISE(calls_on_trees_follow_the_callers_long_kernel, "sim gpu") {
 
 PROMISE(warm_round_of_trees_takes_one_launch_each_and_asks_about_each_allocation_once, "sim") {
   const Array memory({GPUFERRY_F32, {100, 100}}, 0);
-  const Tree tree;
-  gpuferry_node node{};
-  node.kind = GPUFERRY_NODE_LIST;
-  MUST(tree.try_add(node));
-  node.kind = GPUFERRY_NODE_ARRAY;
-  for (size_t at = 0; at < 100; ++at) {
-    node.array = Spec{GPUFERRY_F32, {100}}.at(static_cast<float *>(memory.data()) + 100 * at, 0);
-    MUST(tree.try_add(node));
-  }
+  const Tree tree = columns_of(memory);
   const Words keys{"a", "b"};
   const auto round = [&] {
     for (const std::string &key : keys)

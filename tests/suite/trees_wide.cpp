@@ -21,8 +21,6 @@ Values read_columns(const char *key, const Options &options) {
   return target.values();
 }
 
-size_t mapped_blocks() { return count_calls(own_pid(), "cuMemMap") - count_calls(own_pid(), "cuMemUnmap"); }
-
 } // namespace
 
 PROMISE(wide_target_that_is_refused_leaves_nothing_held_or_released, "sim") {
@@ -35,7 +33,7 @@ PROMISE(wide_target_that_is_refused_leaves_nothing_held_or_released, "sim") {
     REFUSED(gpuferry_read(space(), "model", tree, releasing), BAD_POINTER, "[63]");
     SAME(read_columns("model", releasing), matrix.seeded(seed));
   }
-  CHECK(mapped_blocks() <= 2); // one block, for its exporter and for its reader
+  CHECK(mapped_blocks(own_pid()) <= 2); // one block, for its exporter and for its reader
 }
 
 PROMISE(wide_source_that_is_refused_holds_up_nothing_later, "host sim") {
@@ -103,5 +101,5 @@ PROMISE(loop_of_wide_trees_behind_long_work_takes_one_spare_slot_and_no_more, "s
         [&](const Options &options) { return gpuferry_export(space(), "model", tree, options, nullptr); }));
     reader.call(+[] { SAME(read_columns("model", releasing), matrix); });
   }
-  CHECK(mapped_blocks() <= 2);
+  CHECK(mapped_blocks(own_pid()) <= 2);
 }

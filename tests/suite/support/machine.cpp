@@ -50,6 +50,8 @@ size_t count_calls(Pid pid, const std::string &name) {
   return occurrences(call_logs(), (pid == 0 ? "" : "\n" + std::to_string(pid)) + " " + name + " ");
 }
 
+size_t mapped_blocks(Pid pid) { return count_calls(pid, "cuMemMap") - count_calls(pid, "cuMemUnmap"); }
+
 uint64_t most_pinned_bytes(Pid pid) {
   uint64_t most = 0;
   for (const DriverCall &call : driver_calls())

@@ -19,6 +19,7 @@ struct DriverCall {
 };
 std::vector<DriverCall> driver_calls();               // in order within each process
 size_t count_calls(Pid pid, const std::string &name); // pid 0: of any process
+size_t mapped_blocks(Pid pid);                        // now
 uint64_t most_pinned_bytes(Pid pid);
 
 using Gpus = std::set<int>;
