@@ -50,7 +50,7 @@ impl Drop for Sent {
 }
 
 impl Session {
-    /// Asks which slots are free. An export that has room already still gains, by finding the keeper awake.
+    /// Asks which slots are free, since the size that the export needs is not yet known.
     pub fn sync_ahead(self: &Arc<Self>) -> Option<RequestAhead> {
         RequestAhead::send(self, &Request::SyncBlocks { retired: Vec::new(), mapped: Vec::new() })
     }
